@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 HIDDEN = "[hidden]"
 _SECRET_NAME = re.compile(
@@ -36,17 +37,15 @@ _NAMED_IN_LOG = re.compile(
 )
 
 
+@lru_cache(maxsize=1024)
 def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _HARMLESS_NAME.search(name)
 
 
 def scrub(text: str, secrets: Iterable[str | None] = ()) -> str:
     """Hide the given secrets, those in this process's environment, and any of a known shape."""
-    inherited = [
-        value
-        for name, value in os.environ.items()
-        if len(value) >= _SHORTEST_SECRET and is_secret_name(name)
-    ]
+    named = (os.environ.get(name, "") for name in os.environ if is_secret_name(name))
+    inherited = [value for value in named if len(value) >= _SHORTEST_SECRET]
     for secret in filter(None, [*secrets, *inherited]):
         text = text.replace(secret, HIDDEN)
     return _SECRET_FIELD.sub(rf"\1\2{HIDDEN}\2", _SECRET_TEXT.sub(HIDDEN, text))

@@ -25,18 +25,19 @@ def step_ms(trace: Trace) -> np.ndarray:
     engine, index, start_s, after_idle = (
         trace.column("steps", name) for name in ("engine", "index", "start_s", "after_idle")
     )
-    order = np.argsort(engine, kind="stable")
-    this, following = order[:-1], order[1:]
-    joined = (engine[this] == engine[following]) & (index[following] == index[this] + 1)
-    joined &= ~after_idle[following]
-    durations = np.full(len(index), np.nan)
-    durations[this[joined]] = (start_s[following] - start_s[this])[joined] * 1e3
+    order = np.argsort(engine, kind="stable") if engine.any() else slice(None)
+    joined = (np.diff(engine[order]) == 0) & (np.diff(index[order]) == 1) & ~after_idle[order][1:]
+    ordered, durations = np.full(len(index), np.nan), np.empty(len(index))
+    np.multiply(np.diff(start_s[order]), 1e3, out=ordered[:-1], where=joined)
+    durations[order] = ordered
     return durations
 
 
 def of_each_round(trace: Trace, per_step: np.ndarray) -> np.ndarray:
     """Spread a value of steps over their rounds; NaN for a round that has no step."""
     step = trace.column("rounds", "step")
+    if step.dtype.kind == "i":
+        return per_step.take(step).astype(float, copy=False)
     rows = np.nan_to_num(step, nan=len(per_step)).astype(np.int64)
     values: np.ndarray = np.append(per_step.astype(float), np.nan)[rows]
     return values

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
+from weakref import WeakValueDictionary
 
 from specviz import atomic, paths
 from specviz.errors import InputError
@@ -19,6 +20,7 @@ from specviz.trace.header import Header
 from specviz.trace.model import Trace
 
 Kind = Literal["opened", "saved", "example", "sweep"]
+_in_memory: WeakValueDictionary[tuple[Path, tuple[int, int]], Trace] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -83,9 +85,16 @@ def _header(path: Path, version: tuple[int, int]) -> Header:
     return read_header(path)
 
 
+def peek(path: Path) -> Trace:
+    """As stored. It is read only if it is not in memory, and pushes no other run out."""
+    place = path, _version(path)
+    trace = _in_memory.get(place) or read_trace(path)
+    return _in_memory.setdefault(place, trace)
+
+
 @functools.lru_cache(maxsize=16)
 def _trace(path: Path, version: tuple[int, int]) -> Trace:
-    return read_trace(path)
+    return peek(path)
 
 
 @functools.lru_cache(maxsize=16)

@@ -8,12 +8,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from specviz.analysis.profile.phase_trends import Group, by_n, differs_only_in_n
-from specviz.analysis.profile.phases import KINDS, LANES, Budget, Scope, budget
+from specviz.analysis.profile.phases import Budget, Scope, budget
 from specviz.engine.sweep.folder import list_sweeps
 from specviz.errors import InputError
 from specviz.importers.files import files_in
 from specviz.trace import library
-from specviz.trace.file import read_header, read_trace
+from specviz.trace.file import read_header
 from specviz.trace.header import Header
 from specviz.trace.model import Trace
 from specviz.ui import shell
@@ -27,10 +27,9 @@ def _header(version: Version) -> Header:
 
 
 @lru_cache(maxsize=1024)
-def _budgets(version: Version) -> dict[Scope, Budget | None]:
-    """Only these are kept, since a sweep's traces would push the chosen run out of memory."""
-    trace = read_trace(version[0])
-    return {Scope(kind, lane): budget(trace, Scope(kind, lane)) for kind in KINDS for lane in LANES}
+def _budget(version: Version, scope: Scope) -> Budget | None:
+    """Only this is kept, since a sweep's traces would push the chosen run out of memory."""
+    return budget(library.peek(version[0]), scope)
 
 
 def _files() -> list[Path]:
@@ -50,7 +49,7 @@ def _relatives(
             header = _header(version)
             wanted = header.method == "baseline" or not baselines_only
             if wanted and header != ours and differs_only_in_n(ours, header):
-                yield header, _budgets(version)[scope]
+                yield header, _budget(version, scope)
 
 
 def groups_by_n(trace: Trace, scope: Scope) -> list[Group]:
