@@ -38,7 +38,7 @@ def test_no_n_is_called_faster_unless_it_was_measured():
     finding = found("R9", results)
     assert finding.severity == "info"
     assert "faster" not in finding.evidence + finding.title
-    assert finding.action.startswith("Measure shorter N")
+    assert finding.evidence.endswith("any other N is a guess; measure N=1 next.")
 
 
 def test_the_bundled_examples(examples):

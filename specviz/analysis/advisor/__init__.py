@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from specviz.analysis.advisor.long_drafts import ends_too_long
 from specviz.analysis.advisor.speedup_model import Estimate, estimate
 from specviz.analysis.advisor.sweep_lines import Line, sweep_lines
 from specviz.errors import InputError
@@ -61,8 +62,7 @@ def _advice(line: Line) -> Advice:
     estimates = _estimates(line)
     measured = {run.n: run.speed for run in line.runs}
     best_n, largest = _best_n(line, estimates), line.runs[-1].n
-    # A single run is best paired with one far from it; a rising line goes on by half again.
-    candidates = [*estimates, largest + max(2, largest // 2)]
+    candidates = _candidates(line, estimates)
     next_n = None if line.demonstration else _next_n(line, estimates, candidates)
     shown = estimates if line.has_baseline else {}
     return Advice(
@@ -83,6 +83,18 @@ def _estimates(line: Line) -> dict[int, Estimate]:
     return {n: estimate(line.runs, n, line.has_baseline) for n in range(1, line.runs[-1].n + 1)}
 
 
+def _candidates(line: Line, estimates: dict[int, Estimate]) -> list[int]:
+    """A rising line goes on by half again. One run may already show which way to go."""
+    last = line.runs[-1]
+    shorter, longer = list(range(1, last.n)), [last.n + max(2, last.n // 2)]
+    if len(line.runs) > 1:
+        return shorter + longer
+    if shorter and ends_too_long(line):
+        return shorter
+    could_win = any(estimates[n].high > last.speed * (1 + TOLERANCE) for n in shorter)
+    return shorter + longer if could_win else longer
+
+
 def _best_n(line: Line, estimates: dict[int, Estimate]) -> int:
     """A tie goes to a measured N, then to the smaller. One run cannot show another to be best."""
     measured = [run.n for run in line.runs]
@@ -101,6 +113,7 @@ def _next_n(line: Line, estimates: dict[int, Estimate], candidates: Iterable[int
     largest = line.runs[-1].n
     untried = sorted(set(candidates) - {run.n for run in line.runs})
     if len(line.runs) == 1:
+        # A single run is best paired with one far from it.
         return max(untried, key=lambda n: abs(n - largest), default=None)
     to_beat = max(run.speed for run in line.runs) * (1 + TOLERANCE)
     contenders = [n for n in untried if n < largest and estimates[n].high > to_beat]

@@ -104,11 +104,7 @@ class Comparison:
         for entry in self.at(setting):
             if entry.cell.speculates and entry.speedup:
                 families[entry.cell.family].append(entry)
-        return [
-            (found, entries)
-            for entries in families.values()
-            for found in advise(results_frame(row for e in entries for row in _with_speedup(e)))
-        ]
+        return [(found, entries) for entries in families.values() for found in advice_on(entries)]
 
     def warnings(self, setting: Setting | None = None) -> list[str]:
         """Those of one setting, or of all. Cells that share a warning share a line."""
@@ -135,6 +131,10 @@ class Comparison:
         if mixed and lone:
             return [f"Runs on different {' or '.join(mixed)} are not comparable, and stand apart."]
         return []
+
+
+def advice_on(entries: Sequence[Entry]) -> list[Advice]:
+    return advise(results_frame(row for entry in entries for row in _with_speedup(entry)))
 
 
 def is_published(cells: Sequence[Cell]) -> bool:

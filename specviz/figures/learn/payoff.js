@@ -17,7 +17,7 @@ function speedupCurve(model, points, pointName, width) {
   const add = (tag, attributes, text) => svg.append(shape(tag, attributes, text));
   const across = (speed, className) => add("line", { x1: CURVE.left, x2: width, y1: y(speed), y2: y(speed), class: className });
   const note = (n, atY, text, className) => {
-    const anchor = x(n) < CURVE.left + 60 ? "start" : x(n) > width - 70 ? "end" : "middle";
+    const anchor = x(n) < CURVE.left + 70 ? "start" : x(n) > width - 80 ? "end" : "middle";
     add("text", { x: x(n) + { start: -4, middle: 0, end: 6 }[anchor], y: atY, "text-anchor": anchor, class: className }, text);
   };
   add("rect", { x: CURVE.left, y: y(1), width: width - CURVE.left, height: floor - y(1), class: "slower" });
@@ -36,7 +36,7 @@ function speedupCurve(model, points, pointName, width) {
   add("path", { d: `M${sizes.map((n, i) => [x(n), y(speeds[i])]).join("L")}`, class: "curve" });
   add("circle", { cx: x(best), cy: y(speeds[best - 1]), r: 4, class: "peak" });
   add("circle", { cx: x(model.n), cy: y(speeds[model.n - 1]), r: 8, class: "chosen" });
-  note(best, y(speeds[best - 1]) - 14, `best at N = ${best}`, "halo strong");
+  note(best, y(speeds[best - 1]) - 14, `model's peak: N = ${best}`, "halo strong");
   for (const { n, speedup } of points) {
     add("path", { d: `M${x(n)} ${y(speedup) - 5}l5 5l-5 5l-5 -5z`, class: "measured" });
     note(n, y(speedup) + 23, `${pointName} ${times(speedup)}`, "halo strong");

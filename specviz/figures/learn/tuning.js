@@ -6,18 +6,19 @@ function positionBar(share, needed, position) {
   return element("div", "position", bold(percent(share)), element("div", "well", bar, line), element("span", "fine", `draft ${position}`));
 }
 
-function tuningAdvice(speedups) {
+// A reading of the model at the slider's cost. Which N to try is the advisor's to say.
+function tuningReading(speedups) {
   const best = likeliest(speedups) + 1;
   if (speedups[best - 1] < 1) return prose`At this cost no N up to ${speedups.length} pays.`;
-  if (best === speedups.length) return prose`The largest N in this run, ${bold(best)}, is the fastest, so measure a larger one. Raise the cost, and the tail stops paying.`;
-  return prose`${bold(`N = ${best}`)} is the fastest, though a larger N keeps more tokens a round.`;
+  if (best === speedups.length) return prose`At this cost the largest N in this run, ${bold(best)}, is the fastest. Raise the cost, and the tail stops paying.`;
+  return prose`At this cost ${bold(`N = ${best}`)} is the fastest, though a larger N keeps more tokens a round.`;
 }
 
 function tuningFigure(figure, { positions, payoff }) {
   const { kept } = positions;
   const { model } = payoff;
   const grid = styled(element("div", "tuning"), { "--columns": kept.length });
-  const advice = live(element("p", "verdict"));
+  const reading = live(element("p", "verdict"));
   function show(cost) {
     const priced = { ...model, verify: cost, draft: model.serial ? 0 : model.draft };
     const cuts = kept.map((_, i) => cutAt(kept, priced, i + 1));
@@ -32,13 +33,13 @@ function tuningFigure(figure, { positions, payoff }) {
       ...row("Acceptance rate", "rate", percent),
       ...row("Mean accepted length", "length", (length) => length.toFixed(2)),
       ...row(bold("Speedup (model)"), "speedup", times));
-    advice.replaceChildren(tuningAdvice(cuts.map((cut) => cut.speedup)));
+    reading.replaceChildren(tuningReading(cuts.map((cut) => cut.speedup)));
   }
   const startingCost = costAt(model, 2) - costAt(model, 1);
   const cost = slider(prose`Cost of each further draft, as on a busier server`, { min: 0, max: 1, step: 0.01 }, (steps) => `${steps.toFixed(2)} steps`, show, "guess");
   figure.append(
     scroller("Acceptance by position", grid),
-    element("div", "band what-if", cost, advice),
+    element("div", "band what-if", cost, reading),
     caption("The best of each row is marked. The costs start as in step 5; the bars are from", positions));
   cost.set(startingCost);
   show(startingCost);

@@ -1,9 +1,9 @@
-"""Positions that are almost never kept still cost time. Only a measured N is called faster."""
+"""Positions that are almost never kept still cost time. Which N to try is the advisor's to say."""
 
 from __future__ import annotations
 
-import re
-
+from specviz.analysis.advisor.long_drafts import RARE, exceeded_block
+from specviz.analysis.compare.comparison import advice_on
 from specviz.analysis.compare.contrast import contrast
 from specviz.analysis.diagnosis.certainty import kept_share
 from specviz.analysis.diagnosis.evidence import Evidence
@@ -16,20 +16,17 @@ from specviz.analysis.diagnosis.rule import (
     Sign,
     vllm_link,
 )
-from specviz.formatting import short_name
 
-RARE = 0.05
 LEAST_REACHED = 20
-_BLOCK_IN_NAME = re.compile(r"[-_.](?:b|block[-_]?)(\d{1,2})(?![\da-z])", re.IGNORECASE)
 _DIFFERS_WITH_N = ("N", "--speculative-config.num_speculative_tokens")
+_FOLLOW_ADVISOR = "Serve or measure the N that the advisor names; specviz advise shows its figures."
 
 
 def _past_the_block(run: Evidence) -> str | None:
-    """A run does not record the trained block, but checkpoints are often named after it."""
-    named = _BLOCK_IN_NAME.search(short_name(run.draft_model))
-    if run.drafting != "block" or not named or not run.n or run.n <= int(named[1]):
+    block = exceeded_block(run.method, run.draft_model, run.n)
+    if block is None:
         return None
-    return f"N is {run.n}, but the drafter's name says that it was trained on blocks of {named[1]}."
+    return f"N is {run.n}, but the drafter's name says that it was trained on blocks of {block}."
 
 
 def _rare_tail(run: Evidence) -> Outcome:
@@ -69,25 +66,38 @@ def _against_shorter(run: Evidence) -> tuple[float, int, bool] | None:
     return max(found, default=None)
 
 
+def _advisors_word(run: Evidence) -> str | None:
+    """What Compare says of the runs that differ from this one only in N."""
+    if run.entry is None or run.entry.unranked:
+        return None
+    own = run.entry.cell
+    entries = dict.fromkeys(other.entry for other in run.family.runs if other.entry)
+    line = [e for e in entries if (e.cell.setting, e.cell.family) == (own.setting, own.family)]
+    advice = advice_on([entry for entry in line if not entry.obstacle])
+    return f"The advisor: {advice[0].note}" if advice else None
+
+
+def _joined(*sentences: str | None) -> str:
+    return " ".join(filter(None, sentences))
+
+
 def check(run: Evidence) -> Outcome:
     block, tail = _past_the_block(run), _rare_tail(run)
     if not block and not isinstance(tail, Sign):
         return tail
-    evidence = " ".join(filter(None, [block, tail.evidence if isinstance(tail, Sign) else None]))
+    evidence = _joined(block, tail.evidence if isinstance(tail, Sign) else None)
+    advice = _advisors_word(run)
+    action = _FOLLOW_ADVISOR if advice else None
     if (shorter := _against_shorter(run)) is None:
-        return Sign("warning" if block else "info", evidence)
+        return Sign("warning" if block else "info", _joined(evidence, advice), action=action)
     gain, n, decided = shorter
     if not decided:
-        return Sign("info", f"{evidence} N={n} was measured about as fast.")
+        evidence = _joined(evidence, f"N={n} was measured about as fast.", advice)
+        return Sign("info", evidence, action=action)
     if gain < 1:
         return CLEAR
-    return Sign(
-        "warning",
-        f"{evidence} N={n} was measured {gain - 1:.0%} faster.",
-        title="A shorter N is faster",
-        action="Serve the shorter N that was measured, or sweep around it.",
-        size=gain,
-    )
+    evidence = _joined(evidence, f"N={n} was measured {gain - 1:.0%} faster.", advice)
+    return Sign("warning", evidence, title="A shorter N is faster", action=action, size=gain)
 
 
 RULE = Rule(
