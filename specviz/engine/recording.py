@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from specviz import wire
-from specviz.engine import profiling, server_facts
+from specviz.engine import profiling, server_facts, termination
 from specviz.engine.client import Client, connect
 from specviz.engine.endpoint import Endpoint
 from specviz.engine.follower import Follower
@@ -134,7 +134,7 @@ class Recording:
 
     def _run(self, work: Work, level: Level, others: bool) -> None:
         try:
-            asyncio.run(self._session(work, level, others))
+            termination.run(self._session(work, level, others))
         except BaseException as error:
             while isinstance(error, BaseExceptionGroup):
                 error = error.exceptions[0]

@@ -91,16 +91,25 @@ def test_a_killed_recorder(faulty, out):
     assert rounds_in(out.with_name("run.specviz.journal")) >= written - 1 > 0
 
 
-def test_ctrl_c_keeps_the_samples_with_the_rounds(faulty, out):
+@pytest.mark.parametrize(
+    ("sent", "on_sigint"),
+    [
+        (signal.SIGINT, signal.SIG_DFL),
+        (signal.SIGTERM, signal.SIG_DFL),
+        (signal.SIGTERM, signal.SIG_IGN),
+    ],
+    ids=["ctrl-c", "sigterm", "sigterm in a background job"],
+)
+def test_a_stopped_recorder_keeps_the_samples_with_the_rounds(faulty, out, sent, on_sigint):
     with subprocess.Popen(
         [sys.executable, "-m", "specviz", *record("go on", out), "--profile"],
         # A test run in the background inherits an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(signal.SIGINT, on_sigint),
     ) as recorder:
         try:
             wait_for(lambda: steps_in(out.parent))
         finally:
-            recorder.send_signal(signal.SIGINT)
+            recorder.send_signal(sent)
     kept = out.with_name("run.unfinished-1.specviz")
     assert recorder.returncode == 130
     assert rounds_in(kept) > 0
