@@ -17,7 +17,7 @@ from specviz.cli.progress import status_line
 from specviz.engine import doctor, installation, presets
 from specviz.engine.doctor import Check
 from specviz.engine.spec import EngineSpec, make_spec
-from specviz.errors import EngineError
+from specviz.errors import EngineError, InputError
 from specviz.redaction import scrub
 from specviz.version import __version__
 
@@ -80,13 +80,21 @@ def _live_spec(options: argparse.Namespace) -> EngineSpec | None:
         return None
     if options.model:
         return shared.spec_from(options)
+    method = options.method and shared.method_named(options.method, bool(options.draft))
     offered = presets.presets(installation.require())
-    default = next((s for s in offered if s.method == options.method), offered[0]).model_dump()
-    given = {"flags": [*default["flags"], *options.vllm_flags], "n": options.n or default["n"]}
-    return make_spec(**default | given)
+    preset = next((spec for spec in offered if method in (None, spec.method)), None)
+    if preset is None:
+        raise InputError(f"No model on offer here has {method}. Name one with --model.")
+    given = {
+        "flags": [*preset.flags, *options.vllm_flags],
+        "draft": options.draft or preset.draft,
+        "n": options.n or preset.n,
+    }
+    return make_spec(**preset.model_dump() | given)
 
 
 def _examine(options: argparse.Namespace, report: dict[str, Any], checks: list[Check]) -> None:
+    asked = _live_spec(options) if options.live else None
     with status_line() as tell:
         if not options.url:
             found = installation.require()
@@ -97,7 +105,7 @@ def _examine(options: argparse.Namespace, report: dict[str, Any], checks: list[C
                 advice = installation.GPU_ADVICE[installation.gpu_vendor() or ""]
                 checks.append(Check("vLLM sees the GPU", False, f"This build does not. {advice}"))
         if options.live or options.url:
-            with shared.engine_from(options, _live_spec(options), tell) as (endpoint, spec):
+            with shared.engine_from(options, asked, tell) as (endpoint, spec):
                 report["command"] = spec and spec.command()
                 more, report["live"] = doctor.live_checks(
                     endpoint, options.max_tokens, options.repeats, tell
