@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,10 +12,17 @@ from numpy.typing import ArrayLike
 from specviz.trace.header import Counters
 
 COUNT_COLUMNS = ("scheduled", "drafted", "verified", "accepted", "overrun")
+_Key = TypeVar("_Key")
 
 
 def ratio(top: float, bottom: float) -> float | None:
     return top / bottom if bottom else None
+
+
+def shares_of(amounts: Mapping[_Key, float]) -> dict[_Key, float]:
+    """Each as a part of their sum; all 0 where that is 0."""
+    total = sum(amounts.values())
+    return {key: ratio(amount, total) or 0 for key, amount in amounts.items()}
 
 
 def length_from_shares(shares: Sequence[float]) -> float:

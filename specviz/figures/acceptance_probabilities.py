@@ -75,9 +75,9 @@ def rank_bars(pool: Pool) -> go.Figure:
     title, misses = "Rank of the rejected draft", near_misses(pool)
     if why := _why_no_misses(pool, misses):
         return theme.missing(title, why)
-    by_rank, total = misses.by_rank(), len(misses.rows)
+    by_rank, shares = misses.by_rank(), misses.rank_shares()
     labels = [*map(str, range(1, misses.listed + 1)), f"{misses.listed + 1} or worse"]
-    second = percent(len(by_rank.get(2, ())) / total)
+    second = percent(shares.get(2, 0))
     guide = (
         f"{second} were the target's second choice. Rank 1 loses only to sampling or a tie. "
         "The number on a bar counts its rejections."
@@ -87,7 +87,7 @@ def rank_bars(pool: Pool) -> go.Figure:
         yaxis={"title": "Share of rejections", "tickformat": ".0%", "fixedrange": True},
     )  # fmt: skip
     figure.add_bar(
-        x=[rank - 1 for rank in by_rank], y=[len(some) / total for some in by_rank.values()],
+        x=[rank - 1 for rank in by_rank], y=[shares[rank] for rank in by_rank],
         text=[f"{len(some):,}" for some in by_rank.values()], textposition="outside",
         cliponaxis=False, marker_color=theme.faded(_RED, 0.8),
         hovertemplate="%{y:.0%} of rejections. Click for the nearest miss.<extra></extra>",
@@ -103,7 +103,7 @@ def near_miss_plot(pool: Pool) -> go.Figure:
     total = len(misses.rows)
     shown = np.linspace(0, total - 1, min(total, MOST_POINTS)).round().astype(int)
     guide = (
-        f"{percent(misses.close.mean())} lie above the line: at least 1/{CLOSE} as likely as the "
+        f"{percent(misses.close_share)} lie above the line: at least 1/{CLOSE} as likely as the "
         "target's choice. Click a point for its round."
     )
     if pool.column("temperature", "requests").any():

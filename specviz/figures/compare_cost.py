@@ -40,7 +40,7 @@ def speedup_split(comparison: Comparison, setting: Setting) -> go.Figure:
                 "line": {"color": "#31333F", "width": 1.6}},
     )  # fmt: skip
     ends = [max(split.tokens, split.cost) for split in found]
-    sums = [f"{s.tokens:.2f} ÷ {s.cost:.2f} = <b>{s.tokens / s.cost:.2f}×</b>" for s in found]
+    sums = [f"{s.tokens:.2f} ÷ {s.cost:.2f} = <b>{s.speedup:.2f}×</b>" for s in found]
     _label_rows(figure, ends, sums)
     figure.update_xaxes(title="Tokens per step", range=[0, max(ends) * 1.04])
     figure.layout.margin.r = _SUM_PX
@@ -82,8 +82,8 @@ def _memory(
     figure = _rows_figure(title, guide, list(amounts))
     labels = []
     for entry, amount in amounts.items():
-        base = entry.cell.baseline.mean(column) if entry.cell.baseline else None
-        labels.append(number(amount, spec) + (f" ({amount / base - 1:+.0%})" if base else ""))
+        change = entry.cell.change_from_baseline(column)
+        labels.append(number(amount, spec) + ("" if change is None else f" ({change:+.0%})"))
     values = list(amounts.values())
     figure.add_bar(
         x=values, y=list(range(len(values))), hoverinfo="skip", showlegend=False,

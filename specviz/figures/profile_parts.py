@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 
 from specviz.analysis import provenance
 from specviz.analysis.acceptance.positions import Origin
+from specviz.analysis.counts import shares_of
 from specviz.analysis.profile.bound import duration
 from specviz.analysis.profile.phases import PHASES, Scope, lanes_coincide
 from specviz.figures import theme
@@ -63,12 +64,12 @@ def phase_bars(
     in_percent: bool = False,
 ) -> list[dict[str, Any]]:
     """A stacked bar for each mapping from phase to milliseconds. `names` head their hovers."""
-    totals = [sum(stack.values()) or 1 for stack in stacks]
+    totals, parts = [sum(stack.values()) for stack in stacks], list(map(shares_of, stacks))
     along, across = "xy" if horizontal else "yx"
     bars = []
     for phase in (phase for phase in PHASES if any(stack[phase] for stack in stacks)):
         times = [stack[phase] for stack in stacks]
-        shares = [ms / total for ms, total in zip(times, totals, strict=True)]
+        shares = [part[phase] for part in parts]
         hovers = [
             f"{name}<br>{phase}: {duration(ms)}, {share:.1%} of {duration(total)}"
             for name, ms, share, total in zip(names, times, shares, totals, strict=True)

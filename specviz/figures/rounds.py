@@ -10,12 +10,14 @@ import plotly.graph_objects as go
 
 from specviz.analysis import provenance
 from specviz.analysis.acceptance.positions import Origin
+from specviz.analysis.counts import shares_of
 from specviz.analysis.states import State, slots_of
 from specviz.analysis.summary import counts_of
 from specviz.analysis.timing import of_each_round, round_times
 from specviz.errors import InputError
 from specviz.figures import theme
 from specviz.figures.acceptance_parts import HOVER, listed_axis, sourced, visible
+from specviz.figures.profile_parts import PHASE_COLOURS
 from specviz.formatting import count_of, percent
 from specviz.trace.model import Trace
 
@@ -26,7 +28,11 @@ _MARKERS: dict[State, dict[str, Any]] = {
     "discarded": {"color": theme.faded(theme.STATE_COLOURS["discarded"], 0.45)},
     "unverified": {"color": theme.CLEAR, "line": {"color": theme.INK, "width": 1}},
 }
-_LANES = {"draft": "#D9920A", "verify": theme.ACCENT, "the rest": theme.STATE_COLOURS["discarded"]}
+_LANES = {
+    "draft": PHASE_COLOURS["draft"],
+    "verify": theme.ACCENT,
+    "the rest": theme.STATE_COLOURS["discarded"],
+}
 _FAINT = 0.4
 
 
@@ -84,7 +90,8 @@ def step_timeline(trace: Trace, request: int = 0) -> go.Figure:
     spent = {"draft": draft, "verify": verify, "the rest": sample + rest}
     spent = {lane: ms for lane, ms in spent.items() if lane != "draft" or ms.any()}
     prefill = of_each_round(trace, trace.column("steps", "prefill_tokens"))[span] > 0
-    labels = [f"{lane} ({percent(ms.sum() / total.sum())})" for lane, ms in spent.items()]
+    shares = shares_of({lane: float(ms.sum()) for lane, ms in spent.items()})
+    labels = [f"{lane} ({percent(share)})" for lane, share in shares.items()]
     figure = theme.new_figure(
         title, "Each round starts with the drafting that it verifies; pale ones hold a prefill.",
         90 + 30 * len(spent), barmode="overlay", showlegend=False,

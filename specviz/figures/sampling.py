@@ -80,14 +80,14 @@ def flame_graph(trace: Trace, cut: Cut = WHOLE) -> go.Figure:
                 insidetextanchor="start",
                 textangle=0,
                 textfont={"color": LABEL_COLOURS[phase], "size": 11},
-                hovertext=[_describe(box.node, root.total_ms) for box in own],
+                hovertext=[_describe(box.node, root) for box in own],
                 hovertemplate=HOVER,
             )
     return with_source(figure, trace, sample_size(trace, cut, root.total_ms))
 
 
-def _describe(node: flame.Node, total_ms: float) -> str:
-    share = f"{duration(node.total_ms)}, {node.total_ms / total_ms:.1%}"
+def _describe(node: flame.Node, root: flame.Node) -> str:
+    share = f"{duration(node.total_ms)}, {root.share(node.total_ms):.1%}"
     return f"{theme.plain(node.function)}<br>{theme.plain(node.file)}<br>{share}"
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from specviz.analysis.acceptance.pools import Place, Pool, groups, mean_accepted
 from specviz.analysis.acceptance.positions import prompt_of
+from specviz.analysis.counts import shares_of
 from specviz.trace.columns import as_floats, extents, item_at, sizes_of
 
 # One unlucky round would otherwise put a one-word answer at the top.
@@ -108,6 +109,14 @@ class NearMisses:
         """The target's own choice was at most CLOSE times as likely."""
         chosen: np.ndarray = self.draft_p * CLOSE >= self.choice_p
         return chosen
+
+    @property
+    def close_share(self) -> float:
+        return float(self.close.mean())
+
+    def rank_shares(self) -> dict[int, float]:
+        ranks, counts = np.unique(self.rank, return_counts=True)
+        return shares_of(dict(zip(ranks.tolist(), counts.tolist(), strict=True)))
 
     def by_rank(self) -> dict[int, np.ndarray]:
         """Indices into these arrays, the nearest miss first."""

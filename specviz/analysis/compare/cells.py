@@ -82,6 +82,11 @@ class Cell:
     def mean(self, column: str) -> float | None:
         return fmean(values) if (values := self.values(column)) else None
 
+    def change_from_baseline(self, column: str) -> float | None:
+        """As a fraction of the baseline's mean: -0.2 is a fifth less."""
+        own, base = self.mean(column), self.baseline and self.baseline.mean(column)
+        return own / base - 1 if own and base else None
+
     @property
     def throughput(self) -> float | None:
         return self.mean("output_tok_s")

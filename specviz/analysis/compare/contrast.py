@@ -96,6 +96,10 @@ class Split(NamedTuple):
     implied: bool
     break_even_length: float | None
 
+    @property
+    def speedup(self) -> float:
+        return self.tokens / self.cost
+
 
 def split_of(cell: Cell, speedup: Ratio | None) -> Split | None:
     length = cell.accepted_length

@@ -27,6 +27,9 @@ class Node:
     line_ms: dict[int, float] = field(default_factory=lambda: defaultdict(float))
     children: dict[tuple[str, str], Node] = field(default_factory=dict)
 
+    def share(self, ms: float) -> float:
+        return ms / self.total_ms
+
     @property
     def busiest_line(self) -> int | None:
         return max(self.line_ms, key=self.line_ms.__getitem__, default=None)

@@ -7,6 +7,7 @@ import json
 from typing import Any
 
 from specviz.analysis import provenance
+from specviz.analysis.counts import shares_of
 from specviz.analysis.profile import flame, samples
 from specviz.analysis.profile.samples import WHOLE, Cut
 from specviz.figures import theme
@@ -32,8 +33,8 @@ def flame_data(
         "boxes": [_box(box, diff) for box in flame.boxes(root, diff.theirs if diff else None)],
         "finding": _finding(root),
         "phases": {
-            phase: {"colour": PHASE_COLOURS[phase], "share": ms / sum(phase_ms.values())}
-            for phase, ms in phase_ms.items()
+            phase: {"colour": PHASE_COLOURS[phase], "share": share}
+            for phase, share in shares_of(phase_ms).items()
         },
         "unit": diff.unit if diff else None,
         "source": theme.source_line(
@@ -45,7 +46,7 @@ def flame_data(
 
 def _finding(root: flame.Node) -> str:
     busiest = [(name, ms) for (name, _), ms in flame.own_ms(root).items() if ms][:_MOST_NAMED]
-    shares = ", then ".join(f"{name} ({ms / root.total_ms:.0%})" for name, ms in busiest)
+    shares = ", then ".join(f"{name} ({root.share(ms):.0%})" for name, ms in busiest)
     return f"Most time is spent in {shares}." if busiest else ""
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from specviz.analysis.counts import shares_of
 from specviz.analysis.states import slots_of
 from specviz.figures import token_text
 from specviz.trace.model import Trace
@@ -145,6 +146,6 @@ def open_choice(trace: Trace, rows: Sequence[Row]) -> Json | None:
     return {
         "before": _lead_in(trace, before),
         "tokens": [spell(trace, [token]) for token in top],
-        "p": [p / sum(top.values()) for p in top.values()],
+        "p": list(shares_of(top).values()),
         "drafted": list(top).index(best["draft_token_ids"][best["accepted"]]),
     }
