@@ -14,6 +14,8 @@ from specviz.analysis.intervals import Interval
 from specviz.figures import theme, token_text
 
 MONO = "Source Code Pro, ui-monospace, monospace"
+# A style for letters: the page's own colour, since no fixed one reaches 4.5:1 on light and dark.
+PAGE_INK = "color:currentColor"
 HOVER = "%{hovertext}<extra></extra>"
 _BLANKS = str.maketrans({" ": "·", "\n": "↵", "\t": "⇥"})
 

@@ -12,6 +12,7 @@ from specviz.figures import theme
 from specviz.figures.acceptance_parts import (
     HOVER,
     MONO,
+    PAGE_INK,
     clipped,
     listed_axis,
     token_label,
@@ -24,14 +25,16 @@ from specviz.formatting import count_of, number
 _ROW_PX = 28
 _TOKEN_FONT = {"family": MONO, "size": 14, "color": theme.INK}
 _CONTEXT_TOKENS = 8
-# The tokens' own blue is too pale for letters on a white page.
-_BLUE_FOR_TEXT = "#3B7FE8"
+
+
+def _marked(text: str, state: str) -> str:
+    mark = f'<span style="color:{theme.STATE_COLOURS[state]}">▌</span>'
+    return f'{mark}<span style="{PAGE_INK}">{text}</span>'
 
 
 def pair_label(pool: Pool, row: int, draft: int, choice: int) -> str:
     lost, own = (theme.plain(clipped(token_label(pool, row, t), 24)) for t in (draft, choice))
-    red, blue = theme.STATE_COLOURS["rejected"], _BLUE_FOR_TEXT
-    return f'<span style="color:{red}">{lost}</span> → <span style="color:{blue}">{own}</span>'
+    return f"{_marked(lost, 'rejected')} → {_marked(own, 'own')}"
 
 
 def _text_before(pool: Pool, pair: Pair) -> str:

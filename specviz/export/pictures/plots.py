@@ -14,6 +14,7 @@ from specviz.export.pictures.browser import Page
 from specviz.export.pictures.frame import Frame
 from specviz.export.registry import Plot
 from specviz.figures import theme
+from specviz.figures.acceptance_parts import PAGE_INK
 
 _ONLY_ON_A_PAGE = re.compile(r"(?:^|(?<=[.;] ))(?:click|hover|drag|scroll)\b[^.]*\.?", re.I)
 _SOURCE_LINE_PX, _SOURCE_GAP_PX = 15, 6
@@ -33,7 +34,8 @@ class Bare(NamedTuple):
 
 def bare(plot: Plot, palette: Palette) -> Bare:
     # The figure's own ink is a compromise between light and dark, and too faint for a projector.
-    figure = json.loads(plot.figure.to_json().replace(theme.INK, palette.muted))
+    inked = plot.figure.to_json().replace(theme.INK, palette.muted)
+    figure = json.loads(inked.replace(PAGE_INK, f"color:{palette.muted}"))
     layout = figure["layout"]
     margin = layout.setdefault("margin", {})
     layout.setdefault("font", {})["family"] = SANS

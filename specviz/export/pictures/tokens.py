@@ -9,10 +9,10 @@ from itertools import groupby
 from specviz.export.look import MONO, Palette
 from specviz.export.pictures import svg
 from specviz.export.pictures.typeset import Box, Json
+from specviz.figures.profile_parts import PHASE_COLOURS
 from specviz.figures.theme import STATE_COLOURS
 
 LINE_EM = 1.72
-DRAFT_COLOUR = "#D9920A"
 _BOX_EM, _BASELINE_EM, _RULE_EM, _SEAM_EM = 1.42, 1.06, 0.12, 0.07
 _LOST = ("rejected", "discarded", "unverified")
 _OWN = ("correction", "bonus", "plain")
@@ -23,7 +23,7 @@ _LEGEND_ROW = 23
 
 def colour_of(state: str) -> str:
     if state == "draft":
-        return DRAFT_COLOUR
+        return PHASE_COLOURS["draft"]
     return STATE_COLOURS.get("own" if state in _OWN else state, STATE_COLOURS["discarded"])
 
 

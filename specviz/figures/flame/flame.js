@@ -2,8 +2,8 @@
 
 const ROW_PX = 20;
 const LEAST_LABEL_PX = 34;
-const SLOWER = "#e0483a";
-const FASTER = "#4896fd";
+const SLOWER = "var(--rejected)";
+const FASTER = "var(--own)";
 const NEUTRAL = "#a9afb9";
 // Differences smaller than this share of a box's time are left grey.
 const SAME = 0.1;

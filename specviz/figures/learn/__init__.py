@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
+from specviz.figures import assets
 from specviz.figures.learn.data import Pair, learn_data
 
 __all__ = ["Pair", "css", "html", "javascript", "learn_data"]
 
-_FOLDER = Path(__file__).parent
-_STYLES = ("learn.css", "figures.css")
-# Joined into one script, since a component takes only one.
 _SCRIPTS = (
     "../player/dom.js",
     "parts.js",
@@ -27,18 +23,14 @@ _SCRIPTS = (
 )
 
 
-def _read(name: str) -> str:
-    return (_FOLDER / name).read_text(encoding="utf-8")
-
-
 def html() -> str:
-    return _read("learn.html")
+    return assets.joined("learn", "learn.html")
 
 
 def css() -> str:
-    return "\n".join(map(_read, _STYLES))
+    return assets.styles("learn", "learn.css", "figures.css")
 
 
 def javascript() -> str:
     """Defines `class Learn`."""
-    return "\n".join(map(_read, _SCRIPTS))
+    return assets.joined("learn", *_SCRIPTS)

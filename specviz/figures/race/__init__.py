@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
-from specviz.figures import player
+from specviz.figures import assets, player
 from specviz.figures.race.data import MOST_LANES, Lane, race_data, shared_prompts
 
 __all__ = ["MOST_LANES", "Lane", "css", "html", "javascript", "race_data", "shared_prompts"]
 
-_FOLDER = Path(__file__).parent
-
-
-def _read(name: str) -> str:
-    return (_FOLDER / name).read_text(encoding="utf-8")
-
 
 def html() -> str:
-    return _read("race.html")
+    return assets.joined("race", "race.html")
 
 
 def css() -> str:
-    return player.css() + _read("race.css")
+    return player.css() + assets.joined("race", "race.css")
 
 
 def javascript() -> str:
     """Defines `class Race`."""
-    return "\n".join([player.javascript(), _read("alignment.js"), _read("race.js")])
+    return "\n".join([player.javascript(), assets.joined("race", "alignment.js", "race.js")])

@@ -7,12 +7,12 @@ const ROWS = {
   device: { lane: "device", top: 48, height: 34 },
   host: { lane: "host", top: 86, height: 34 },
 };
-const ACCENT = "#6c63e8";
 
 class Surface {
   constructor(canvas, [from, to]) {
     const style = getComputedStyle(canvas);
     [this.width, this.height, this.ink] = [canvas.clientWidth, canvas.clientHeight, style.color];
+    this.highlight = style.getPropertyValue("--verify");
     canvas.width = this.width * devicePixelRatio;
     canvas.height = this.height * devicePixelRatio;
     this.context = canvas.getContext("2d");
@@ -142,5 +142,5 @@ function drawOverview(canvas, { overview }, extent, view, range) {
   surface.write("step time", GUTTER - 8, 13, "right");
   surface.write(`≤ ${formatMs(longest)}`, GUTTER - 8, 30, "right");
   if (range) surface.band(range, 0, surface.height, surface.ink, 0.14);
-  surface.band(view, 0, surface.height, ACCENT, 0.16, true);
+  surface.band(view, 0, surface.height, surface.highlight, 0.16, true);
 }

@@ -1,0 +1,16 @@
+"""Reads the HTML, CSS and JavaScript of the components that run in the browser."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+_FOLDER = Path(__file__).parent
+
+
+def joined(component: str, *names: str) -> str:
+    """As one text, since a component and an exported page each take only one of a kind."""
+    return "\n".join((_FOLDER / component / name).read_text(encoding="utf-8") for name in names)
+
+
+def styles(component: str, *names: str) -> str:
+    return joined(component, "../palette.css", *names)
