@@ -10,7 +10,7 @@ from specviz.analysis import provenance
 from specviz.analysis.summary import summarise
 from specviz.cli.output import print_json, print_table, say
 from specviz.errors import InputError
-from specviz.formatting import UNKNOWN, number, percent
+from specviz.figures.measures import measure_rows
 from specviz.trace.file import is_trace, read_trace
 from specviz.trace.model import Trace
 
@@ -47,27 +47,7 @@ def print_summary(trace: Trace, as_json: bool) -> None:
         print_json(found)
         return
     say(provenance.caption(trace.header), "bold")
-    rows = [
-        ("Requests", f"{found['requests']:,}"),
-        ("Output tokens", f"{found['output_tokens']:,}"),
-    ]
-    if found["method"] != "baseline":
-        rows += [
-            ("Rounds with a draft", number(found["rounds"], ",")),
-            ("Drafted", number(found["drafted"], ",")),
-            ("Accepted", number(found["accepted"], ",")),
-            ("Mean accepted length", number(found["mean_accepted_length"])),
-            ("Acceptance rate", percent(found["acceptance_rate"])),
-            ("Kept, by position", " ".join(map(percent, found["per_position"] or ())) or UNKNOWN),
-        ]
-    rows += [
-        ("Tokens per step", number(found["tokens_per_step"])),
-        ("Decode step", number(found["decode_step_ms"], ",.1f", " ms")),
-        ("Throughput", number(found["output_tok_s"], ",.1f", " tok/s")),
-        ("Time to first token", number(found["ttft_ms"], ",.0f", " ms")),
-        ("Time per output token", number(found["tpot_ms"], ",.1f", " ms")),
-    ]
-    print_table(rows)
+    print_table((one.label, text) for one, text in measure_rows(found, always=found).items())
     for problem in found["problems"]:
         say(f"Incomplete: {problem}")
     for note in found["notes"]:

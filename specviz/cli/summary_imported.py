@@ -10,7 +10,8 @@ from specviz import methods
 from specviz.analysis.imported_runs import summarise, summarise_row
 from specviz.cli.output import print_json, print_table, say
 from specviz.errors import InputError
-from specviz.formatting import UNKNOWN, number, short_name
+from specviz.figures.measures import ACCEPTANCE, SPEED, measure_rows
+from specviz.formatting import short_name
 from specviz.importers import snapshots
 from specviz.importers.files import Content
 from specviz.importers.imported import Imported
@@ -21,25 +22,6 @@ if TYPE_CHECKING:
 
 Summary = dict[str, Any]
 
-_ACCEPTANCE = (
-    ("rounds", "Rounds with a draft", ",", ""),
-    ("drafted", "Drafted", ",", ""),
-    ("accepted", "Accepted", ",", ""),
-    ("mean_accepted_length", "Mean accepted length", ".2f", ""),
-    ("estimated_accepted_length", "Estimated from ITL / TPOT", ".2f", ""),
-    ("acceptance_rate", "Acceptance rate", ".1%", ""),
-    ("per_position", "Kept, by position", ".1%", ""),
-    ("emitted_per_round", "Delivered per round", ".2f", ""),
-)
-_LOAD = (("requests", "Requests", ",", ""), ("output_tokens", "Output tokens", ",", ""))
-_SPEED = (
-    ("tokens_per_step", "Tokens per step", ".2f", ""),
-    ("output_tok_s", "Throughput", ",.1f", " tok/s"),
-    ("speedup", "Speedup", ".2f", "×"),
-    ("ttft_ms", "Time to first token", ",.0f", " ms"),
-    ("tpot_ms", "Time per output token", ",.2f", " ms"),
-    ("itl_round_ms", "Inter-token latency, per round", ",.2f", " ms"),
-)
 _ALWAYS = ("mean_accepted_length", "acceptance_rate", "output_tok_s")
 _MOST_IN_FULL = 4
 
@@ -88,16 +70,17 @@ def _print(found: list[Summary], as_json: bool) -> None:
 
 def _print_many(found: list[Summary]) -> None:
     shown = [
-        column
-        for column in (*_ACCEPTANCE, *_SPEED)
-        if column[0] in (*_ALWAYS, "speedup") and any(s.get(column[0]) is not None for s in found)
+        measure
+        for measure in (*ACCEPTANCE, *SPEED)
+        if measure.key in (*_ALWAYS, "speedup")
+        and any(one.get(measure.key) is not None for one in found)
     ]
     rows = (
         [_caption(one) + (f", line {one['line']:,}" if one["line"] else "")]
-        + [_figure(one.get(key), spec, unit) for key, _, spec, unit in shown]
+        + [measure.text(one) for measure in shown]
         for one in found
     )
-    print_table(rows, ["Run", *(label for _, label, _, _ in shown)])
+    print_table(rows, ["Run", *(measure.label for measure in shown)])
     for limit in dict.fromkeys(limit for one in found for limit in one["limits"]):
         say(f"Limit: {limit}")
     say("--json gives every figure and note of each run.")
@@ -114,12 +97,7 @@ def _with_all(found: list[Summary]) -> Summary:
 def _print_one(found: Summary, located: bool) -> None:
     line = f", line {found['line']:,}" if located and found["line"] else ""
     say(f"{_caption(found)} ({found['source']}{line})", "bold")
-    plain = found["method"] == "baseline"
-    rows = [
-        (label, _figure(found[key], spec, unit))
-        for key, label, spec, unit in (*_LOAD, *(() if plain else _ACCEPTANCE), *_SPEED)
-        if found.get(key) is not None or key in _ALWAYS
-    ]
+    rows = [(one.label, text) for one, text in measure_rows(found, _ALWAYS).items()]
     if all(found[key] is None for key in _ALWAYS) and found["speculative_config"]:
         rows = [(key, str(value)) for key, value in found["speculative_config"].items()]
     print_table(rows)
@@ -130,11 +108,6 @@ def _print_one(found: Summary, located: bool) -> None:
         say(f"Note: {note}")
     for limit in found["limits"]:
         say(f"Limit: {limit}")
-
-
-def _figure(value: float | list[float] | None, spec: str, unit: str) -> str:
-    values = value if isinstance(value, list) else [value]
-    return " ".join(number(one, spec, unit) for one in values) or UNKNOWN
 
 
 def _caption(found: Summary) -> str:

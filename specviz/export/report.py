@@ -16,6 +16,7 @@ from specviz.analysis.summary import counts_of, summarise
 from specviz.export.markdown import bullets, code, fenced, prose, table
 from specviz.export.subject import Subject
 from specviz.figures import compare_tables
+from specviz.figures.measures import measure_rows
 from specviz.formatting import UNKNOWN, count_of, number, percent, short_name
 from specviz.importers.imported import KINDS, Imported
 from specviz.redaction import scrub
@@ -25,20 +26,6 @@ from specviz.version import __version__
 
 # GitHub refuses a comment of over 65,536 characters.
 _MOST_REQUESTS, _MOST_SETTINGS, _MOST_FINDINGS, _PROMPT_CHARACTERS = 10, 8, 12, 80
-_MEASURES = {
-    "requests": ("Requests", ",.0f", ""),
-    "output_tokens": ("Output tokens", ",.0f", ""),
-    "rounds": ("Rounds with a draft", ",.0f", ""),
-    "drafted": ("Drafted", ",.0f", ""),
-    "accepted": ("Accepted", ",.0f", ""),
-    "mean_accepted_length": ("Mean accepted length", ".2f", ""),
-    "acceptance_rate": ("Acceptance rate", ".1%", ""),
-    "tokens_per_step": ("Tokens per step", ".2f", ""),
-    "decode_step_ms": ("Decode step", ",.1f", " ms"),
-    "output_tok_s": ("Throughput", ",.1f", " tok/s"),
-    "ttft_ms": ("Time to first token", ",.0f", " ms"),
-    "tpot_ms": ("Time per output token", ",.1f", " ms"),
-}
 
 
 def report(subject: Subject) -> str:
@@ -61,12 +48,11 @@ def _heading(found: Mapping[str, Any]) -> str:
 
 
 def _measures(found: Mapping[str, Any]) -> Iterator[str]:
-    rows = [
-        {"Measure": label, "Value": number(found[name], spec, unit)}
-        for name, (label, spec, unit) in _MEASURES.items()
-        if found.get(name) is not None
-    ]
-    yield table(rows)
+    yield table([
+        {"Measure": one.label, "Value": text}
+        for one, text in measure_rows(found).items()
+        if one.key != "per_position"
+    ])  # fmt: skip
     if shares := found["per_position"]:
         forms = {"Kept": shares, "Kept, if reached": found["conditional"] or ()}
         yield table([

@@ -1,0 +1,49 @@
+"""How each figure of a summary is named and written, in the terminal and in reports."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from specviz.formatting import UNKNOWN, number
+
+
+class Measure(NamedTuple):
+    key: str
+    label: str
+    spec: str
+    unit: str = ""
+
+    def text(self, summary: Mapping[str, Any]) -> str:
+        value = summary.get(self.key)
+        values = value if isinstance(value, list) else [value]
+        return " ".join(number(one, self.spec, self.unit) for one in values) or UNKNOWN
+
+
+LOAD = (Measure("requests", "Requests", ",.0f"), Measure("output_tokens", "Output tokens", ",.0f"))
+ACCEPTANCE = (
+    Measure("rounds", "Rounds with a draft", ",.0f"),
+    Measure("drafted", "Drafted", ",.0f"),
+    Measure("accepted", "Accepted", ",.0f"),
+    Measure("mean_accepted_length", "Mean accepted length", ".2f"),
+    Measure("estimated_accepted_length", "Estimated from ITL / TPOT", ".2f"),
+    Measure("acceptance_rate", "Acceptance rate", ".1%"),
+    Measure("per_position", "Kept, by position", ".1%"),
+    Measure("emitted_per_round", "Delivered per round", ".2f"),
+)
+SPEED = (
+    Measure("tokens_per_step", "Tokens per step", ".2f"),
+    Measure("decode_step_ms", "Decode step", ",.1f", " ms"),
+    Measure("output_tok_s", "Throughput", ",.1f", " tok/s"),
+    Measure("speedup", "Speedup", ".2f", "×"),
+    Measure("ttft_ms", "Time to first token", ",.0f", " ms"),
+    Measure("tpot_ms", "Time per output token", ",.2f", " ms"),
+    Measure("itl_round_ms", "Inter-token latency, per round", ",.2f", " ms"),
+)
+
+
+def measure_rows(summary: Mapping[str, Any], always: Iterable[str] = ()) -> dict[Measure, str]:
+    """The known figures, and those in `always` even if unknown. A baseline has no acceptance."""
+    wanted = {*always, *(key for key, value in summary.items() if value is not None)}
+    acceptance = () if summary["method"] == "baseline" else ACCEPTANCE
+    return {one: one.text(summary) for one in (*LOAD, *acceptance, *SPEED) if one.key in wanted}
