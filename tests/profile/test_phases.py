@@ -105,7 +105,10 @@ def test_the_sentence():
     trace = timed(*[step()] * 3)
     start = "Verify bounds this run, at 50% of each 20.0 ms decode step; a free drafter would "
     assert bound_sentence(trace) == start + "make decoding 1.33× as fast."
-    assert bound_sentence(trace, 10) == start + "lift decode speedup from 1.50× to 2.00×."
+    assert bound_sentence(trace, 10) == start + (
+        "lift decode speedup from 1.50× to 2.00×. "
+        "That counts decode steps only; Compare's speedup includes prefill."
+    )
     baseline = timed(*[step(plain(), draft=0)] * 2, method="baseline")
     assert bound_sentence(baseline).endswith("baseline, at 67% of each 15.0 ms decode step.")
     assert draft_waste(baseline) is None

@@ -82,11 +82,13 @@ def bound_sentence(trace: Trace, baseline_step_ms: float | None = None) -> str:
     start = f"{subject}, at {percent(bound.share)} of {step}"
     if bound.free_drafter is None:
         return f"{start}."
+    start += "; a free drafter would"
     if now := baseline_step_ms and decode_speedup(trace, baseline_step_ms):
-        gain = f"lift decode speedup from {now:.2f}× to {now * bound.free_drafter:.2f}×"
-    else:
-        gain = f"make decoding {bound.free_drafter:.2f}× as fast"
-    return f"{start}; a free drafter would {gain}."
+        return (
+            f"{start} lift decode speedup from {now:.2f}× to {now * bound.free_drafter:.2f}×. "
+            "That counts decode steps only; Compare's speedup includes prefill."
+        )
+    return f"{start} make decoding {bound.free_drafter:.2f}× as fast."
 
 
 def host_paced(trace: Trace) -> list[str]:
