@@ -49,11 +49,18 @@ class Capture:
         original = getattr(owner, name)
 
         def hooked(*args: Any, **kwargs: Any) -> Any:
+            # `guard`, written out, which spares a call in each of a step's hooks.
             if before is not None and self.step is not None:
-                self.guard(name, before, *args, **kwargs)
+                try:
+                    before(*args, **kwargs)
+                except Exception as error:
+                    self._lose_step(name, error)
             result = original(*args, **kwargs)
             if after is not None and self.step is not None:
-                self.guard(name, after, result)
+                try:
+                    after(result)
+                except Exception as error:
+                    self._lose_step(name, error)
             return result
 
         setattr(owner, name, hooked)
@@ -82,9 +89,12 @@ class Capture:
         try:
             work(*args, **kwargs)
         except Exception as error:
-            self.step = None
-            self.dropped += 1
-            self.fault(where, error)
+            self._lose_step(where, error)
+
+    def _lose_step(self, where: str, error: Exception) -> None:
+        self.step = None
+        self.dropped += 1
+        self.fault(where, error)
 
     def fault(self, where: str, error: Exception) -> None:
         if self.given_up:
@@ -138,7 +148,8 @@ class Capture:
         running = scheduled.scheduled_cached_reqs
         # V1 lists a request that resumes after a preemption here; V2 lists it as new.
         fresh = set(getattr(running, "resumed_req_ids", ()))
-        fresh.update(request.req_id for request in scheduled.scheduled_new_reqs)
+        for request in scheduled.scheduled_new_reqs:
+            fresh.add(request.req_id)
         self.step = Step(
             self._steps_seen,
             tokens.copy(),

@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import Any
 
 from specviz.probe.device import Device
+from specviz.probe.probabilities import Probabilities
 from specviz.probe.step import Admitted, Finished, Step
 
 Record = dict[str, Any]
@@ -99,8 +100,8 @@ class Recorder:
     def _rounds(self, step: Step) -> Record:
         assert step.read_batch is not None
         batch = step.read_batch()
-        drafter_ran = any(phase == "draft" for phase, _, _ in step.marks)
-        probs = _Probs(step)
+        drafter_ran = "draft" in [phase for phase, _, _ in step.marks]
+        probs = None if step.probabilities is None else _Probs(step.probabilities)
         confidence = None if step.confidence is None else step.confidence.tolist()
         rows, prefill_tokens = [], 0
         for row, (request_id, seq_len, in_forward, proposal, sampled) in enumerate(
@@ -120,10 +121,12 @@ class Recorder:
                 not proposed or (self._fills_misses and set(drafts) == {request.last_token})
             )
             context_len, verified = seq_len - in_forward, min(in_forward, drafted, len(drafts))
+            own = probs and probs.of(
+                request_id, len(drafts), verified, len(sampled), request, padded
+            )
             rows.append((
                 request_id, context_len - request.prompt_len, context_len, scheduled, drafted,
-                verified, drafts, sampled, padded, violation and violation.first_invalid,
-                probs.of(request_id, len(drafts), verified, len(sampled), request, padded),
+                verified, drafts, sampled, padded, violation and violation.first_invalid, own,
             ))  # fmt: skip
             request.has_proposal = drafter_ran and bool(sampled)
             request.last_token = sampled[-1] if sampled else -1
@@ -152,13 +155,11 @@ class Recorder:
 
 
 class _Probs:
-    def __init__(self, step: Step) -> None:
-        measured = step.probabilities
-        self._rows = {} if measured is None else {i: r for r, i in enumerate(measured.ids)}
-        if measured is not None:
-            self._chances = measured.drafts_and_sampled.tolist()
-            self._top_probs, self._top_ids = measured.top_probs.tolist(), measured.top_ids.tolist()
-            self._drafter = None if measured.drafter is None else measured.drafter.tolist()
+    def __init__(self, measured: Probabilities) -> None:
+        self._rows = {request_id: row for row, request_id in enumerate(measured.ids)}
+        self._chances = measured.drafts_and_sampled.tolist()
+        self._top_probs, self._top_ids = measured.top_probs.tolist(), measured.top_ids.tolist()
+        self._drafter = None if measured.drafter is None else measured.drafter.tolist()
 
     def of(
         self, request_id: str, drafts: int, verified: int, sampled: int, request: _Request,

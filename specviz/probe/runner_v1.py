@@ -6,7 +6,6 @@ from functools import partial
 from itertools import accumulate
 from typing import Any
 
-import numpy as np
 import torch
 
 from specviz.probe import probabilities
@@ -70,7 +69,7 @@ class RunnerV1:
         step.read_batch = partial(
             _read_batch,
             ids,
-            runner.discard_request_mask.np[: len(ids)].copy(),
+            runner.discard_request_mask.np[: len(ids)].tolist(),
             to_host(runner.seq_lens[: len(ids)]),
             to_host(sampled),
             None if metadata is None else to_host(metadata.draft_token_ids),
@@ -106,15 +105,14 @@ class RunnerV1:
 
 def _read_batch(
     ids: list[str],
-    still_prefilling: np.ndarray,
+    still_prefilling: list[bool],
     seq_lens: torch.Tensor,
     sampled: torch.Tensor,
     drafts: torch.Tensor | None,
     draft_counts: list[int],
 ) -> Batch:
     flat = [] if drafts is None else drafts.tolist()
-    tokens = sampled.numpy()
-    counts = np.where(still_prefilling, 0, (tokens >= 0).sum(axis=1)).tolist()
+    rows = zip(sampled.tolist(), still_prefilling, strict=True)
     return Batch(
         ids,
         seq_lens.tolist(),
@@ -123,5 +121,5 @@ def _read_batch(
             flat[end - n : end]
             for end, n in zip(accumulate(draft_counts), draft_counts, strict=True)
         ],
-        [row[:n] for row, n in zip(tokens.tolist(), counts, strict=True)],
+        [[] if discarded else row[: len(row) - row.count(-1)] for row, discarded in rows],
     )
