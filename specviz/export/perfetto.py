@@ -56,7 +56,9 @@ def _pieces(trace: Trace) -> Iterator[bytes]:
 
 
 def _encoded(events: list[Event]) -> bytes:
-    return json.dumps(events, separators=(",", ":"))[1:-1].encode()
+    """In UTF-8, since Perfetto shows an escaped character as its escape."""
+    text = json.dumps(events, separators=(",", ":"), ensure_ascii=False)
+    return text[1:-1].encode(errors="replace")
 
 
 def _lanes(trace: Trace) -> list[LaneName]:

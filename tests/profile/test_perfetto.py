@@ -78,6 +78,11 @@ def test_a_draft_event_holds_the_tokens_of_the_next_round():
     assert "rounds" not in last["args"] | other["args"]
 
 
+def test_characters_are_written_as_they_are_since_perfetto_shows_escapes():
+    written = b"".join(perfetto.perfetto_json(timed(step(round_(1, [256])), words=["é".encode()])))
+    assert '"é"'.encode() in written
+
+
 def test_a_run_with_no_steps_is_refused_before_anything_is_written():
     with pytest.raises(InputError, match="specviz serve"):
         perfetto.perfetto_json(stock([]))
