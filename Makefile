@@ -39,7 +39,8 @@ bench: setup-dev
 	$(VLLM_PYTHON) -m benchmarks.probe_cost
 	$(BIN)/python -m benchmarks.throughput $(ENGINE)
 	for name in size scale pages page_scaling player live_delay slowed_phase; do \
-		$(BIN)/python -m benchmarks.$$name || exit; done
+		$(BIN)/python -m benchmarks.$$name || failed="$$failed $$name"; done; \
+		[ -z "$$failed" ] || { echo "Failed:$$failed"; exit 1; }
 
 lab: setup
 	$(VLLM_PYTHON) -m lab

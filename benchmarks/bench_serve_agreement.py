@@ -12,22 +12,21 @@ import argparse
 import json
 import secrets
 import subprocess
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.report import print_table
+from benchmarks.report import exit_with, print_table
 from specviz.analysis import provenance
 from specviz.analysis.summary import latency_of
 from specviz.cli import options as shared
-from specviz.cli.output import say, warn
+from specviz.cli.output import say
 from specviz.cli.progress import status_line
 from specviz.engine import environment, installation, server_facts
 from specviz.engine.endpoint import Endpoint
 from specviz.engine.recording import Recording
-from specviz.errors import EngineError, SpecvizError
+from specviz.errors import EngineError
 from specviz.importers.prompt_sets import BUILTIN, read_prompt_set
 from specviz.prompts import Prompt, Sampling
 from specviz.trace.header import Header
@@ -164,8 +163,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except SpecvizError as error:
-        warn(str(error))
-        sys.exit(error.exit_code)
+    exit_with(main)

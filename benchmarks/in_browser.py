@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from threading import Thread
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from playwright.sync_api import Browser, Page, sync_playwright
 from specviz.engine.launch import free_port
 
 PATIENCE_MS = 120_000
-_IDLE_PERCENT = 10
+_IDLE_PERCENT, _MOST_LOOKS = 20, 60
 # Times are taken in the page, so that Playwright's own delays are not among them.
 _CLOCK = """
 window.deepAll = (selector) => [
@@ -40,24 +40,37 @@ window.tooLate = () => new Promise((_, fail) => setTimeout(fail, 30000, "Nothing
 
 class App(NamedTuple):
     url: str
-    process: psutil.Process
     start_s: float
     data: Path
 
-    def wait_until_idle(self) -> None:
-        while self.process.cpu_percent(0.3) > _IDLE_PERCENT:
-            pass
+
+def wait_until_idle() -> None:
+    """The app and the browser both. A new window keeps two cores busy for a second or two."""
+    for _ in range(_MOST_LOOKS):
+        if psutil.cpu_percent(0.3) * (psutil.cpu_count() or 1) < _IDLE_PERCENT:
+            return
+
+
+def running_app(*files: Path, env: Mapping[str, str] | None = None) -> AbstractContextManager[App]:
+    return _serving(["specviz", "app", *map(str, files), "--no-browser", "--port"], env or {})
+
+
+def running_script(script: Path) -> AbstractContextManager[App]:
+    """Streamlit alone, with nothing of specviz."""
+    quiet = ["--server.headless=true", "--browser.gatherUsageStats=false"]
+    local = ["--server.address=127.0.0.1", "--server.port"]
+    return _serving(["streamlit", "run", str(script), *quiet, *local], {})
 
 
 @contextmanager
-def running_app(*files: Path, env: Mapping[str, str] | None = None) -> Iterator[App]:
+def _serving(module_and_flags: list[str], env: Mapping[str, str]) -> Iterator[App]:
+    """The last flag takes the port."""
     port, began = str(free_port()), time.perf_counter()
-    command = [sys.executable, "-u", "-m", "specviz", "app", *map(str, files), "--no-browser"]
     with (
         tempfile.TemporaryDirectory() as data,
         subprocess.Popen(
-            [*command, "--port", port],
-            env={**os.environ, "SPECVIZ_DATA": data, **(env or {})},
+            [sys.executable, "-u", "-m", *module_and_flags, port],
+            env={**os.environ, "SPECVIZ_DATA": data, **env},
             stdout=subprocess.PIPE,
         ) as app,
     ):
@@ -67,7 +80,7 @@ def running_app(*files: Path, env: Mapping[str, str] | None = None) -> Iterator[
             start_s = time.perf_counter() - began
             # Streamlit prints its tracebacks there, and would block on a full pipe.
             Thread(target=sys.stderr.buffer.writelines, args=(app.stdout,), daemon=True).start()
-            yield App(f"http://127.0.0.1:{port}", psutil.Process(app.pid), start_s, Path(data))
+            yield App(f"http://127.0.0.1:{port}", start_s, Path(data))
         finally:
             app.kill()
 

@@ -19,7 +19,9 @@ from benchmarks.report import judged, print_table
 from specviz.engine import installation
 from specviz.engine.endpoint import KEY_VARIABLES
 from specviz.engine.launch import LaunchedEngine
+from specviz.engine.recording import Recording
 from specviz.engine.spec import make_spec
+from specviz.prompts import Prompt, Sampling
 from specviz.trace import journal
 
 TARGET_MS, MAX_TOKENS = 250, 200
@@ -34,8 +36,10 @@ _ENV = {
 # For each round of the live answer, the wall-clock time at which it was first painted.
 _WATCH = """() => {
   window.seen = [];
+  let node;
   (function look() {
-    const data = deepAll(".player")[0]?.player?.data;
+    if (!node?.isConnected) node = deepAll(".player")[0];
+    const data = node?.player?.data;
     const rounds = data?.live ? data.rounds.length : 0;
     setTimeout(() => { while (seen.length < rounds) seen.push(Date.now()); });
     requestAnimationFrame(look);
@@ -77,6 +81,8 @@ def main() -> None:
     spec = make_spec(model=parser.parse_args().model, method="ngram", n=4, flags=_FLAGS, env=_ENV)
     with LaunchedEngine(spec, installation.require()) as engine:
         endpoint = engine.wait()
+        # On its first request vLLM compiles the n-gram drafter, and holds the output meanwhile.
+        Recording(endpoint).send([Prompt(turns=("Hello",))], Sampling(max_tokens=4))
         with (
             running_app(env={KEY_VARIABLES[0]: endpoint.api_key or ""}) as app,
             chromium() as browser,

@@ -3,9 +3,9 @@
     python -m benchmarks.pages [PAGE...] [--rounds N]
 
 The app is started on a speculative run of that many rounds, and its baseline. Every page gets a
-new visitor, whose cache is empty. First paint runs from the request to the page's answer. An
-interaction runs from the press to its result, and starts once the app is idle: pages prepare their
-other tabs while the first is being read.
+new visitor, whose cache is empty, and who later opens it again. First paint runs from the request
+to the page's answer. An interaction runs from the press to its result, and starts once the app is
+idle: pages prepare their other tabs while the first is being read.
 """
 
 from __future__ import annotations
@@ -20,7 +20,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from playwright.sync_api import Browser, Page
 
-from benchmarks.in_browser import App, chromium, new_visitor, running_app
+from benchmarks.in_browser import (
+    chromium,
+    new_visitor,
+    running_app,
+    running_script,
+    wait_until_idle,
+)
 from benchmarks.large import SOURCE, large_trace
 from benchmarks.report import judged, print_table
 from specviz.trace.file import write_trace
@@ -74,6 +80,10 @@ VISITS = {
         (Interaction("another run", "[data-testid=stRadio] label >> nth=2", ".sv-entry"),),
     ),
 }
+_BARE_APP = """import streamlit as st
+st.html('<p class="sv-headline">One line and one bar</p>')
+st.plotly_chart({"data": [{"type": "bar", "y": [1]}]})
+"""
 _WATCH = """([selector, text]) => {
   const before = new Set(deepAll(selector).map((node) => node.textContent));
   const pressed = new Promise((resolve) =>
@@ -101,16 +111,19 @@ def large_runs(rounds: int) -> list[Trace]:
 
 
 def _first_paint_ms(page: Page, url: str, figure: str) -> list[float]:
-    page.add_init_script(f"window.first = [{ANSWER!r}, {figure!r}].map((s) => painted(s, ''))")
+    wait_until_idle()
+    page.add_init_script(
+        f"window.first ??= [{ANSWER!r}, {figure!r}].map((selector) => painted(selector, ''))"
+    )
     page.goto(url, wait_until="commit")
     page.locator(figure).first.wait_for(state="attached")
     times: list[float] = page.evaluate("Promise.all(first)")
     return times
 
 
-def _interaction_ms(app: App, page: Page, interaction: Interaction) -> float:
+def _interaction_ms(page: Page, interaction: Interaction) -> float:
     page.locator("[data-test-script-state=notRunning]").wait_for(state="attached")
-    app.wait_until_idle()
+    wait_until_idle()
     page.evaluate(_WATCH, [interaction.shows, interaction.text])
     page.locator(interaction.press).click()
     return float(page.evaluate("Promise.race([took, tooLate()])"))
@@ -121,22 +134,26 @@ def _row(what: str, ms: float, target_ms: int | None) -> list[str]:
     return [what, f"{ms:,.0f} ms", *verdict]
 
 
-def _visit(app: App, browser: Browser, name: str) -> Iterator[list[str]]:
-    title, visit = PAGES[name][0], VISITS[name]
+def _visit(browser: Browser, url: str, title: str, visit: Visit) -> Iterator[list[str]]:
     with new_visitor(browser) as page:
-        path = "" if name == next(iter(PAGES)) else name
-        answer_ms, figure_ms = _first_paint_ms(page, f"{app.url}/{path}?run=opened/1", visit.figure)
-        yield _row(f"{title}: first paint", answer_ms, FIRST_PAINT_MS)
-        yield _row(f"{title}: first figure", figure_ms, None)
+        first = _first_paint_ms(page, url, visit.figure)
         page.wait_for_timeout(READING_MS)
         for one in visit.interactions:
-            yield _row(f"{title}: {one.name}", _interaction_ms(app, page, one), INTERACTION_MS)
+            yield _row(f"{title}: {one.name}", _interaction_ms(page, one), INTERACTION_MS)
+        page.goto("about:blank")
+        again = _first_paint_ms(page, url, visit.figure)
+    for when, (answer_ms, figure_ms) in (("", first), (", again", again)):
+        yield _row(f"{title}: first paint{when}", answer_ms, FIRST_PAINT_MS)
+        yield _row(f"{title}: first figure{when}", figure_ms, None)
 
 
-def _first_visit(browser: Browser) -> list[str]:
-    with running_app() as app, new_visitor(browser) as page:
-        tokens_ms = _first_paint_ms(page, app.url, TOKENS)[1]
-    return _row("A first visit, to an example's tokens", tokens_ms, FIRST_PAINT_MS)
+def _for_scale(browser: Browser, folder: Path) -> Iterator[list[str]]:
+    """What is spent before the size of a trace, or specviz itself, has any part in it."""
+    (script := folder / "bare.py").write_text(_BARE_APP)
+    with running_script(script) as app:
+        yield from _visit(browser, app.url, "Streamlit alone", Visit(PLOT, ()))
+    with running_app() as app:
+        yield from _visit(browser, app.url, "A small example", Visit(TOKENS, ()))
 
 
 def main() -> None:
@@ -150,11 +167,13 @@ def main() -> None:
         files = [Path(folder, name) for name in (SOURCE, BASELINE)]
         for trace, file in zip(large_runs(options.rounds), files, strict=True):
             write_trace(trace, file)
-        with running_app(*files) as app, chromium() as browser:
-            rows = [] if options.pages else [_first_visit(browser)]
-            rows.append(_row("Starting the app on both runs", app.start_s * 1e3, None))
-            for name in options.pages or PAGES:
-                rows += _visit(app, browser, name)
+        with chromium() as browser:
+            rows = [] if options.pages else list(_for_scale(browser, Path(folder)))
+            with running_app(*files) as app:
+                rows.append(_row("Starting the app on both runs", app.start_s * 1e3, None))
+                for name in options.pages or PAGES:
+                    url = f"{app.url}/{'' if name == next(iter(PAGES)) else name}?run=opened/1"
+                    rows += _visit(browser, url, PAGES[name][0], VISITS[name])
     print_table([f"On {options.rounds:,} rounds", "Time", "Target", "Result"], rows)
 
 

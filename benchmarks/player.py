@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from playwright.sync_api import Page
 
-from benchmarks.in_browser import chromium, new_visitor, running_app
+from benchmarks.in_browser import chromium, new_visitor, running_app, wait_until_idle
 from benchmarks.large import SOURCE, repeated
 from benchmarks.report import judged, print_table
 from specviz import paths
@@ -73,7 +73,7 @@ def main() -> None:
         with running_app(file) as app, chromium() as browser, new_visitor(browser) as page:
             page.goto(app.url)
             page.locator(".answer .token").first.wait_for(state="attached")
-            app.wait_until_idle()
+            wait_until_idle()
             rows = [_row(page, name) for name in MOTIONS]
     columns = ["Rounds passed", "Longest frame", "Frames a second", "Target", "Result"]
     print_table([f"An answer of {TOKENS:,} tokens", *columns], rows)

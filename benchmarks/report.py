@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
+
+from specviz.errors import SpecvizError
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -14,3 +17,11 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
 def judged(met: bool) -> str:
     return "met" if met else "**missed**"
+
+
+def exit_with(main: Callable[[], int]) -> None:
+    try:
+        sys.exit(main())
+    except SpecvizError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_code)

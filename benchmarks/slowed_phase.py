@@ -10,26 +10,25 @@ from __future__ import annotations
 import argparse
 import os
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks import slowing_plugin
-from benchmarks.report import print_table
+from benchmarks.report import exit_with, print_table
 from specviz import atomic, paths
 from specviz.analysis import provenance
 from specviz.analysis.profile.phases import PHASES, budget
 from specviz.cli.options import positive
-from specviz.cli.output import say, warn
+from specviz.cli.output import say
 from specviz.engine import installation
 from specviz.engine.endpoint import Endpoint
 from specviz.engine.launch import LaunchedEngine
 from specviz.engine.presets import miniatures
 from specviz.engine.recording import Recording
 from specviz.engine.spec import EngineSpec
-from specviz.errors import EngineError, InputError, SpecvizError
+from specviz.errors import EngineError, InputError
 from specviz.prompts import Prompt, Sampling
 from specviz.trace.model import Trace
 
@@ -149,8 +148,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except SpecvizError as error:
-        warn(str(error))
-        sys.exit(error.exit_code)
+    exit_with(main)

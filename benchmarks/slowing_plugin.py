@@ -27,8 +27,10 @@ def _slowed(original: Any, phase: str, switch: Path) -> Any:
     @functools.wraps(original)
     def slowed(*args: Any, **kwargs: Any) -> Any:
         wanted, _, delay_s = switch.read_text().partition(" ")
-        if wanted == phase:
-            time.sleep(float(delay_s))
+        # Spins: a core that has slept comes back cold, which would slow the next phase too.
+        until = time.perf_counter() + (float(delay_s) if wanted == phase else 0)
+        while time.perf_counter() < until:
+            pass
         return original(*args, **kwargs)
 
     return slowed
