@@ -205,7 +205,9 @@ class Builder:
         if gapped:
             header.problems.append(f"Rounds are missing from {count_of(gapped, 'request')}.")
         self._profiles.describe(header, self._steps, self._origin_us)
-        tables = (requests, list(self._steps), all_rounds, list(self._tokens.values()))
+        # In order of id, since the differences compress well.
+        tokens = [self._tokens[token] for token in sorted(self._tokens)]
+        tables = (requests, list(self._steps), all_rounds, tokens)
         return Rows(header, *tables, *self._profiles.tables(self._origin_us))
 
 

@@ -35,7 +35,8 @@ _DAMAGE = (
 def to_bytes(trace: Trace) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        archive.writestr(HEADER_MEMBER, json.dumps(trace.header.model_dump(), indent=2))
+        header = json.dumps(trace.header.model_dump(), indent=2)
+        archive.writestr(HEADER_MEMBER, header, zipfile.ZIP_DEFLATED)
         for name, table in trace.tables.items():
             if len(table) or name not in OPTIONAL:
                 archive.writestr(f"{name}.parquet", parquet.encode(table))

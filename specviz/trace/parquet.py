@@ -53,6 +53,8 @@ def _encodings(table: pa.Table) -> dict[str, str]:
             chosen[path] = "DELTA_BINARY_PACKED"
         elif pa.types.is_floating(kind):
             chosen[path] = "BYTE_STREAM_SPLIT"
+        elif pa.types.is_binary(kind):
+            chosen[path] = "DELTA_LENGTH_BYTE_ARRAY"
     return chosen
 
 
