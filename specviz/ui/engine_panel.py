@@ -58,7 +58,7 @@ def _status(bench: Workbench, drawn: tuple[str | None, bool]) -> None:
 
 def _running(bench: Workbench) -> None:
     state, busy = _state(bench)
-    pace = 1.0 if state == "starting" or busy else 3.0 if state == "ready" else None
+    pace = 1.0 if state == "starting" else 3.0 if state == "ready" or busy else None
     st.fragment(_status, run_every=pace)(bench, (state, busy))
     for warning in bench.warnings:
         text.notice(warning, "warning")

@@ -11,12 +11,15 @@ from specviz.engine.live_trace import LiveTrace
 from specviz.engine.recording import Recording
 from specviz.engine.workbench import Workbench
 from specviz.figures.player import player_data
+from specviz.trace.model import Trace
 from specviz.ui import text
 from specviz.ui.engine_panel import stage_list
 from specviz.ui.player import show_player
 from specviz.ui.request_view import show_figures
 
 REFRESH_S = 0.1
+# A redraw with nothing new in it would keep the browser busy when the next round arrives.
+_LONGEST_WAIT_S, _LOOK_S = 0.5, 0.01
 # A round is sent more than once, since its tokens may be named only after it has arrived.
 _AGAIN_S, _AGAIN_ROUNDS = 1.0, 4
 
@@ -27,6 +30,18 @@ class _Feed:
     def __init__(self, recording: Recording) -> None:
         self.recording, self.live = recording, LiveTrace(recording)
         self.sent: deque[tuple[float, int]] = deque()
+        self._sizes: list[int] = []
+
+    def news(self, bench: Workbench) -> Trace:
+        """The answer so far, as soon as it has another round or another token's name."""
+        until = time.monotonic() + _LONGEST_WAIT_S
+        while True:
+            trace = self.live.now()
+            sizes = [len(trace.tables[name]) for name in ("rounds", "tokens")]
+            if sizes != self._sizes or not bench.busy or time.monotonic() > until:
+                self._sizes = sizes
+                return trace
+            time.sleep(_LOOK_S)
 
     def since(self, rounds: int) -> int:
         now = time.monotonic()
@@ -47,7 +62,7 @@ def show_live(bench: Workbench) -> None:
 def _refresh(bench: Workbench, feed: _Feed) -> None:
     if not bench.busy or bench.conversation is not feed.recording:
         st.rerun()
-    trace, request = feed.live.now(), bench.earlier_requests
+    trace, request = feed.news(bench), bench.earlier_requests
     if len(trace.tables["requests"]) > request:
         show_figures(trace, request, live=True)
         span = trace.round_span(request)
