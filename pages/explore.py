@@ -13,23 +13,31 @@ from specviz.ui.request_view import request_picker, show_request
 
 shell.enter()
 bench = None if shell.viewer_only() else shell.workbench()
-conversation = bench.conversation if bench else None
-own_key = library.saved_key(conversation.path) if conversation else None
-with st.container(horizontal=True, vertical_alignment="bottom"):
-    choice = runs.run_picker()
-    live = bench is not None and bench.busy and choice is not None and choice.key == own_key
-    trace = choice.load() if choice and not live else None
-    request = request_picker(trace, newest_first=choice.key == own_key) if choice and trace else 0
-    runs.open_button()
-    export_menu([trace] if trace else [], request=request)
 
-if live and bench:
-    show_live(bench)
-elif trace:
-    show_request(trace, request)
-else:
-    text.headline("Type a prompt below, or open a trace.")
 
+@st.fragment
+def show_run() -> None:
+    """A fragment, so that choosing a run or a request does not redraw the sidebar."""
+    conversation = bench.conversation if bench else None
+    own_key = library.saved_key(conversation.path) if conversation else None
+    with text.showing_errors():
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            choice = runs.run_picker()
+            own = choice is not None and choice.key == own_key
+            live = own and bench is not None and bench.busy
+            trace = choice.load() if choice and not live else None
+            request = request_picker(trace, newest_first=own) if trace else 0
+            runs.open_button()
+            export_menu([trace] if trace else [], request=request)
+        if live and bench:
+            show_live(bench)
+        elif trace:
+            show_request(trace, request)
+        else:
+            text.headline("Type a prompt below, or open a trace.")
+
+
+show_run()
 # After the trace, which a first visit should see before any control.
 if bench is not None:
     with st.sidebar:

@@ -87,7 +87,7 @@ def _caveats(pool: Pool) -> None:
     notes = [provenance.demonstration_note(pool.header)]
     if len(pool.traces) > 1:
         notes.append(f"{len(pool.traces)} runs of this set-up are pooled.")
-    if padded := int((pool.counted & ~pool.drafting).sum()):
+    if padded := pool.filler_rounds:
         notes.append(
             f"{count_of(padded, 'round')} held only filler: counted as vLLM counts them, but "
             "never as a rejection."

@@ -96,10 +96,10 @@ def _remember(key: str, items: Sequence[str] = ()) -> None:
 
 
 def choose(key: str, items: Sequence[str] = ()) -> None:
+    """The next `settle` publishes it: an address written just before a rerun can be lost."""
     address.clear(keeping=(*address.PLACE, "tab"))
     _remember(key, items)
     address.note_choice()
-    address.publish()
 
 
 def choose_sweep(folder: Path) -> None:
@@ -113,12 +113,12 @@ def top_row() -> DeltaGenerator:
 def pick_source(row: DeltaGenerator, published: bool = False) -> Source:
     """Draws the picker in `row`. With `published`, a new user gets the empty `PUBLISHED`."""
     offers = _offers(published)
-    asked, linked = st.query_params.get("data"), st.query_params.get("run")
+    asked, linked = address.get("data"), st.query_params.get("run")
     if linked and not asked and linked != runs.chosen_key():
         runs.adopt(linked)
     run = runs.chosen_key()
     if asked in offers:
-        _remember(asked, st.query_params.get_all("item"))
+        _remember(asked, address.get_all("item"))
     elif run and (linked or run != st.session_state.get(_FOLLOWED)):
         _follow(run, offers)
     if (wanted := st.session_state.get(_CHOSEN)) in offers:

@@ -13,7 +13,7 @@ from specviz.ui import address, runs, shell, text
 from specviz.ui.library_entries import Entry
 
 _MOST_LISTED, _LONGEST_LINE, _HEIGHT_PX = 200, 160, 430
-_BOX, _CHANGED = "library_choice", "library_choice_changed"
+_BOX = "library_choice"
 
 
 def page_style() -> None:
@@ -70,8 +70,6 @@ def distinct_names(entries: Sequence[Entry]) -> dict[str, str]:
 @st.fragment
 def show_list(entries: Sequence[Entry], current: Entry | None) -> None:
     """A fragment, so that typing a search does not redraw the chosen run."""
-    if st.session_state.pop(_CHANGED, False):
-        st.rerun()
     text.section("Library")
     if shell.viewer_only():
         text.fine("This app is a viewer. Only you see what you add, and it is not saved.")
@@ -92,7 +90,7 @@ def show_list(entries: Sequence[Entry], current: Entry | None) -> None:
     def on_change() -> None:
         if entry := listed.get(st.session_state[_BOX]):
             choose(entry.key, entry.is_trace)
-            st.session_state[_CHANGED] = True
+            st.rerun()
 
     st.session_state[_BOX] = current.key if current and current.key in listed else None
     with st.container(height=_HEIGHT_PX if len(listed) > 6 else "content", border=True):

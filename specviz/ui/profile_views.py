@@ -77,7 +77,7 @@ def _percentile_table(trace: Trace, scope: Scope) -> None:
     for name, spread in spreads(trace, scope).items():
         cells = [
             duration(means[name]),
-            f"{means[name] / mean.step_ms:.1%}",
+            f"{mean.share(name) if name in PHASES else 1:.1%}",
             *map(duration, spread.percentiles_ms.values()),
             PHASES.get(name, "From its start to the next step's start."),
         ]

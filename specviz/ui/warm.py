@@ -6,6 +6,7 @@ import contextlib
 import functools
 import gc
 import importlib
+import inspect
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -33,6 +34,8 @@ def libraries() -> None:
     # Plotly loads its schema and its classes on first use.
     figure = theme.new_figure("title").add_bar(x=[0], marker_color=theme.INK).add_scatter(x=[0])
     theme.add_source(figure, "measured", None, "").to_json()
+    # Streamlit's first command looks at the stack, which first finds the file of every module.
+    inspect.stack()
     # Streamlit collects garbage after every rerun, and would walk all of these modules each time.
     gc.collect()
     gc.freeze()
@@ -41,12 +44,16 @@ def libraries() -> None:
 def before_first_visit() -> None:
     """Also reads and sums up the runs that the app was started on."""
     libraries()
+    from specviz.analysis.profile.phases import DECODE, budget
     from specviz.analysis.runs import rows_of
     from specviz.trace import library
 
     opened = [run for run in library.list_runs(with_saved=False) if run.kind == "opened"]
     with contextlib.suppress(SpecvizError, OSError):
-        rows_of([library.load(run.path) for run in opened[:_MOST_READ]])
+        traces = [library.load(run.path) for run in opened[:_MOST_READ]]
+        rows_of(traces)
+        for trace in traces:
+            budget(trace, DECODE)
 
 
 def in_background(jobs: Iterable[Callable[[], object]]) -> None:

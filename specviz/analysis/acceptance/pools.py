@@ -124,6 +124,10 @@ class Pool:
         return chosen
 
     @cached_property
+    def filler_rounds(self) -> int:
+        return int(np.count_nonzero(self.counted & ~self.drafting))
+
+    @cached_property
     def rejected(self) -> np.ndarray:
         chosen: np.ndarray = self.drafting & (self.rounds["accepted"] < self.rounds["verified"])
         return chosen
