@@ -20,7 +20,7 @@ from specviz.importers.imported import Imported
 from specviz.importers.scrubbing import without_secrets
 from specviz.trace import labels
 from specviz.trace.model import Trace
-from specviz.ui import held_uploads, runs, shell
+from specviz.ui import address, held_uploads, runs, shell
 from specviz.ui.import_labels import ask_labels
 
 
@@ -113,6 +113,5 @@ def _replace(key: str, data: bytes) -> None:
             labels.path_of(key).rename(labels.path_of(new))
         (_folder() / name).unlink(missing_ok=True)
     for field in ("data", "item"):
-        if key in (values := st.query_params.get_all(field)):
-            st.query_params[field] = [new if value == key else value for value in values]
+        address.edit(**{field: [new if one == key else one for one in address.get_all(field)]})
     st.rerun()

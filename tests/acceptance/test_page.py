@@ -56,7 +56,7 @@ def test_a_click_opens_its_round_and_the_page_keeps_its_tab(app, page):
 
     page.get_by_role("link", name="Acceptance").click()
     page.get_by_role("tab", name="Rejected tokens").click()
-    expect(page.locator(".st-key-acceptance_pairs .ytick").first).to_have_text("< → ·")
+    expect(page.locator(".st-key-acceptance_pairs .ytick").first).to_have_text("▌< → ▌·")
     expect(page.locator(".st-key-acceptance_n")).to_have_count(0)
     click_bar(page, "pairs", 0)
     expect_round(page, 2, 4)
