@@ -27,3 +27,12 @@ def short_name(model: str | None) -> str:
     """A hub name or a folder, without what comes before the last slash."""
     *folders, name = (model or UNKNOWN).rstrip("/").split("/")
     return _LAB_TARGETS.get(name, name) if "lab" in folders[-2:] else name
+
+
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1].rstrip() + "…"
+
+
+def one_line(text: str, most: int) -> str:
+    """Only the first words are looked at, since a prompt can be megabytes long."""
+    return clipped(" ".join(text.split(maxsplit=most + 1)[: most + 1]), most)

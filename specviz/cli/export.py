@@ -15,6 +15,7 @@ from specviz.export import formats, registry
 from specviz.export.look import PALETTES, SIZES
 from specviz.export.options import ROWS, Options, parse_requests, parse_span
 from specviz.export.subject import Subject
+from specviz.formatting import one_line
 from specviz.importers.files import Content, files_in, holds_trace, open_file
 from specviz.trace.file import SUFFIX
 from specviz.trace.model import Trace
@@ -123,9 +124,9 @@ def _list(contents: Sequence[Content], given: argparse.Namespace) -> None:
     print_table(registry.drawable(subject).items(), ["--figure", "Shows"])
     if subject.traces and given.request is None:
         prompts = subject.traces[0].tables["requests"]["prompt"]
-        listed = (" ".join((p or "").split()) for p in prompts[:_LISTED_REQUESTS].to_pylist())
+        listed = prompts[:_LISTED_REQUESTS].to_pylist()
         say()
-        rows = enumerate((prompt[:_PROMPT_CHARACTERS] for prompt in listed), 1)
+        rows = enumerate((one_line(prompt or "", _PROMPT_CHARACTERS) for prompt in listed), 1)
         print_table(rows, ["--request", f"Prompt, of {len(prompts):,}"])
     if len(settings := subject.comparison.settings) > 1:
         say()

@@ -16,6 +16,7 @@ from specviz.engine.resending import Workload
 from specviz.engine.saving import SavedRecording
 from specviz.engine.spec import EngineSpec
 from specviz.errors import InputError, SpecvizError
+from specviz.formatting import one_line
 from specviz.prompts import Message, Prompt, Sampling
 from specviz.trace import library
 from specviz.trace.header import Header
@@ -107,8 +108,8 @@ class Workbench:
         with self._lock:
             self._free_endpoint()
             if not (question.follow_up and self.can_follow_up):
-                name = " ".join(question.text.split())[:_NAME_LENGTH]
-                self._begin_conversation(name, {"concurrency": 1}, poll_s=LIVE_POLL_S)
+                name = one_line(question.text, _NAME_LENGTH)
+                self._begin_conversation(name, 1, question.sampling, poll_s=LIVE_POLL_S)
             self.question = question
             return self._in_background(partial(self._exchange, question))
 
@@ -124,11 +125,9 @@ class Workbench:
             self._free_endpoint()
             if kernels and self.engine and self.restarts_for_kernels:
                 self.start(environment.with_kernel_profiler(self.engine.spec), check=False)
-            asked = {
-                "concurrency": workload.concurrency,
-                "sampling": workload.sampling.model_dump(),
-            }
-            self._begin_conversation("profiled", asked, profile=True)
+            self._begin_conversation(
+                "profiled", workload.concurrency, workload.sampling, profile=True
+            )
             self.question = None
             return self._in_background(partial(self._profile, workload, kernels))
 
@@ -151,9 +150,12 @@ class Workbench:
         self._worker.start()
         return key
 
-    def _begin_conversation(self, name: str, asked: dict[str, Any], **options: Any) -> None:
+    def _begin_conversation(
+        self, name: str, concurrency: int, sampling: Sampling, **options: Any
+    ) -> None:
         self._end_conversation()
-        asked = {"command": self.engine.spec.command() if self.engine else None, **asked}
+        command = self.engine.spec.command() if self.engine else None
+        asked = {"command": command, "concurrency": concurrency, "sampling": sampling.model_dump()}
         header = {"name": name, "asked": asked}
         self.conversation = SavedRecording(
             self._free_endpoint(), library.new_run_path(), header=header, **options

@@ -17,7 +17,7 @@ from specviz.export.markdown import bullets, code, fenced, prose, table
 from specviz.export.subject import Subject
 from specviz.figures import compare_tables
 from specviz.figures.measures import measure_rows
-from specviz.formatting import UNKNOWN, count_of, number, percent, short_name
+from specviz.formatting import UNKNOWN, count_of, number, one_line, percent, short_name
 from specviz.importers.imported import KINDS, Imported
 from specviz.redaction import scrub
 from specviz.trace.header import Header
@@ -93,10 +93,9 @@ def _requests(trace: Trace) -> str:
     count, rows = len(trace.tables["requests"]), []
     for request in range(min(count, _MOST_REQUESTS)):
         facts, counts = trace.request(request), counts_of(trace, request)
-        prompt = " ".join(scrub(facts["prompt"] or "").split())
         rows.append({
             "Request": request + 1,
-            "Prompt": prompt[:_PROMPT_CHARACTERS] + "…" * (len(prompt) > _PROMPT_CHARACTERS),
+            "Prompt": one_line(scrub(facts["prompt"] or ""), _PROMPT_CHARACTERS),
             "Output tokens": len(facts["output_token_ids"]),
             "Accepted length": number(counts.mean_accepted_length if counts else None),
             "Ended by": facts["finish_reason"] or UNKNOWN,

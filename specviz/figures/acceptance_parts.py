@@ -48,10 +48,6 @@ def token_label(pool: Pool, row: int, token: int) -> str:
     return visible(pool.trace_of(row).token_bytes.get(token) or f"‹#{token}›".encode())
 
 
-def clipped(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1].rstrip() + "…"
-
-
 def error_bars(values: Sequence[float], intervals: Sequence[Interval | None]) -> dict[str, Any]:
     """Plotly draws a null as an interval of no width, and draws nothing for this string."""
     both = list(zip(values, intervals, strict=True))

@@ -11,8 +11,8 @@ from plotly.colors import sample_colorscale
 from specviz.analysis.acceptance.pools import Pool, in_words
 from specviz.analysis.acceptance.positions import Curve, comparable, prompt_curves, sample_of
 from specviz.figures import theme
-from specviz.figures.acceptance_parts import HOVER, clipped, listed_axis, sourced, why_no_rounds
-from specviz.formatting import UNKNOWN, count_of, number, percent, short_name
+from specviz.figures.acceptance_parts import HOVER, listed_axis, sourced, why_no_rounds
+from specviz.formatting import UNKNOWN, clipped, count_of, number, percent, short_name
 from specviz.methods import describe
 
 _GUIDES = {

@@ -13,14 +13,13 @@ from specviz.figures.acceptance_parts import (
     HOVER,
     MONO,
     PAGE_INK,
-    clipped,
     listed_axis,
     token_label,
     visible,
     why_no_rounds,
     with_source,
 )
-from specviz.formatting import count_of, number
+from specviz.formatting import clipped, count_of, number
 
 _ROW_PX = 28
 _TOKEN_FONT = {"family": MONO, "size": 14, "color": theme.INK}

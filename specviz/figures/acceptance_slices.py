@@ -13,14 +13,13 @@ from specviz.analysis.acceptance.slices import Estimate, Load, Slice, slice_of
 from specviz.figures import theme
 from specviz.figures.acceptance_parts import (
     HOVER,
-    clipped,
     error_bars,
     interval_text,
     listed_axis,
     why_no_rounds,
     with_source,
 )
-from specviz.formatting import count_of
+from specviz.formatting import clipped, count_of
 
 _PATTERNS = ("", "/", ".", "x", "-", "\\")
 _HATCH = {"fillmode": "overlay", "size": 7, "fgcolor": "white", "fgopacity": 0.55}

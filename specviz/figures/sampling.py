@@ -14,7 +14,7 @@ from specviz.analysis.profile.stack_phases import STACK_PHASES
 from specviz.figures import theme
 from specviz.figures.acceptance_parts import HOVER
 from specviz.figures.profile_parts import LABEL_COLOURS, PHASE_COLOURS, with_source
-from specviz.formatting import count_of
+from specviz.formatting import clipped, count_of
 from specviz.trace.model import Trace
 
 NO_SAMPLES = "This run has no stack samples. Record it with `specviz record --profile`."
@@ -35,7 +35,7 @@ def sample_size(trace: Trace, cut: Cut, total_ms: float) -> str:
 
 
 def _short(name: str) -> str:
-    return theme.plain(name if len(name) <= _LABEL_CHARACTERS else name[:_LABEL_CHARACTERS] + "…")
+    return theme.plain(clipped(name, _LABEL_CHARACTERS))
 
 
 def _labelled_rows(labels: list[str]) -> dict[str, object]:

@@ -97,6 +97,7 @@ def new_figure(title: str = "", guide: str = "", height: int = 380, **layout: An
         "margin": {"l": 8, "r": _RIGHT_PX, "t": 30 + room, "b": _AXIS_PX},
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "bgcolor": CLEAR},
         "hoverlabel": {"align": "left"},
+        "modebar": {"bgcolor": CLEAR, "color": INK, "activecolor": INK},
     }
     titled = {"title": _title(title, guide), "meta": {"title": title, "guide": guide}}
     figure = go.Figure(layout=frame | titled if title else frame)

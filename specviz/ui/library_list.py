@@ -8,7 +8,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from specviz.formatting import count_of
+from specviz.formatting import count_of, one_line
 from specviz.ui import address, runs, shell, text
 from specviz.ui.library_entries import Entry
 
@@ -46,8 +46,7 @@ def chosen(entries: Sequence[Entry]) -> Entry | None:
 
 def as_code(line: str) -> str:
     """A radio reads Markdown, in which only code stays text. library.css gives it a plain face."""
-    line = " ".join(line.split())
-    line = line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}…"
+    line = one_line(line, _LONGEST_LINE)
     fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
     return f"{fence} {line} {fence}"
 
@@ -57,7 +56,7 @@ def distinct_names(entries: Sequence[Entry]) -> dict[str, str]:
     names: dict[str, str] = {}
     taken: set[str] = set()
     for entry in entries:
-        name = short = " ".join(entry.name.split())[: _LONGEST_LINE - 10]
+        name = short = one_line(entry.name, _LONGEST_LINE - 10)
         copies = 1
         while name in taken:
             copies += 1

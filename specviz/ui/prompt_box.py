@@ -43,7 +43,9 @@ def prompt_box(
                 help="On: the next prompt continues this conversation. Off: it starts a new run.",
             )  # fmt: skip
             if bench.busy:
-                st.button("Cancel answer", on_click=bench.cancel, icon=":material/stop_circle:")
+                st.button(
+                    "Cancel answer", "cancel", on_click=bench.cancel, icon=":material/stop_circle:"
+                )
     if prompt:
         try:
             asked = question(prompt, follow_up)

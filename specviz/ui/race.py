@@ -10,6 +10,7 @@ import streamlit as st
 from specviz.analysis.compare.comparison import Entry
 from specviz.analysis.compare.crossover import speed_of
 from specviz.figures import race
+from specviz.formatting import one_line
 from specviz.trace.model import Trace
 from specviz.ui import text
 
@@ -31,7 +32,7 @@ _component = st.components.v2.component(
 def _prompts(traces: tuple[Trace, ...]) -> dict[str, list[int]]:
     shared = race.shared_prompts(traces, _MOST_PROMPTS)
     return {
-        f"{place}. {' '.join(prompt.split())[:_PROMPT_CHARACTERS]}": requests
+        f"{place}. {one_line(prompt, _PROMPT_CHARACTERS)}": requests
         for place, ((prompt, _), requests) in enumerate(shared.items(), 1)
     }
 

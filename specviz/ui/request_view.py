@@ -10,7 +10,7 @@ from streamlit.delta_generator import DeltaGenerator
 from specviz.analysis.headline import request_headline
 from specviz.analysis.summary import counts_of, latency_of
 from specviz.figures.player import player_data
-from specviz.formatting import number, percent
+from specviz.formatting import number, one_line, percent
 from specviz.glossary import GLOSSARY
 from specviz.trace.model import Trace
 from specviz.ui import diagnosis, runs, text
@@ -33,8 +33,8 @@ def request_picker(trace: Trace, newest_first: bool = False) -> int:
         runs.choose_request(st.session_state[key] - first)
 
     def label(row: int) -> str:
-        prompt = (table["prompt"][row].as_py() or "another client's request")[:400]
-        return f"{row + 1}. {' '.join(prompt.split())[:80]}"
+        prompt = table["prompt"][row].as_py() or "another client's request"
+        return f"{row + 1}. {one_line(prompt, 80)}"
 
     if len(table) > _MOST_LISTED:
         st.session_state[key := "request_number"] = chosen + 1

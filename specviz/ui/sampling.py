@@ -57,7 +57,8 @@ def _sampled_runs() -> list[str]:
 
 
 def _offer_example() -> None:
-    text.notice(sampling.NO_SAMPLES)
+    button = "" if shell.viewer_only() else " Or profile its prompts, below."
+    text.notice(sampling.NO_SAMPLES + button)
     example = next((key for key in _sampled_runs() if key.startswith("example/")), None)
     if example and st.button("Open a profiled example", icon=":material/local_fire_department:"):
         runs.choose(example)

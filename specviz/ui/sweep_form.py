@@ -215,7 +215,7 @@ def _summary(proposal: creation.Proposal | None, busy: bool) -> None:
     elif proposal is not None:
         warnings = proposal.sweep.warnings.copy()
         if shell.workbench().engine is not None:
-            warnings.append("Starting stops the engine in Explore, which would spoil the timings.")
+            warnings.append("Starting stops Explore's engine, since it would spoil the timings.")
         if warnings:
             text.notice("\n".join(warnings), "warning")
         text.fine(f"{proposal.size}. It goes on if you close this tab.")

@@ -203,6 +203,7 @@ def test_from_a_typed_prompt_to_a_trace_opened_with_the_engine_stopped(page, tmp
     assert_all_end(engine)
     trace = specviz.load(tmp_path / "mine.specviz")
     assert_rounds_rebuild_output(trace)
+    assert trace.header.asked["sampling"]["max_tokens"] == 400
     assert (trace.header.model.rpartition("/")[2], trace.header.draft_model) == (
         "SmolLM2-360M-Instruct",
         SMALL,

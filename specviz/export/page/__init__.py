@@ -20,7 +20,7 @@ from specviz.export.pictures.plots import bare
 from specviz.export.registry import Plot
 from specviz.export.subject import Subject, names_of
 from specviz.figures import player, race
-from specviz.formatting import count_of
+from specviz.formatting import count_of, one_line
 from specviz.trace.model import Trace
 
 Json = dict[str, Any]
@@ -59,8 +59,7 @@ def _document(
 
 
 def _label(place: int, prompt: str) -> str:
-    words = " ".join(prompt[:400].split())
-    return f"{place + 1}. {words[:_LABEL_CHARACTERS]}{'…' * (len(words) > _LABEL_CHARACTERS)}"
+    return f"{place + 1}. {one_line(prompt, _LABEL_CHARACTERS)}"
 
 
 def _how_many(found: int, options: Options) -> int:

@@ -12,6 +12,7 @@ import numpy as np
 from specviz.analysis.counts import shares_of
 from specviz.analysis.states import slots_of
 from specviz.figures import token_text
+from specviz.formatting import one_line
 from specviz.trace.model import Trace
 
 Json = dict[str, Any]
@@ -39,8 +40,7 @@ def _request_cell(trace: Trace, request: int, column: str) -> Any:
 
 
 def _prompt(trace: Trace, request: int) -> str:
-    prompt = " ".join((_request_cell(trace, request, "prompt") or "").split())
-    return prompt[:_PROMPT_CHARACTERS] + "…" * (len(prompt) > _PROMPT_CHARACTERS)
+    return one_line(_request_cell(trace, request, "prompt") or "", _PROMPT_CHARACTERS)
 
 
 def _is_whole(row: Row) -> bool:

@@ -117,6 +117,8 @@ class Answer {
     const span = this.marked.findLast((candidate) => candidate.getClientRects().length);
     if (!span) return;
     const top = span.getBoundingClientRect().top - this.node.getBoundingClientRect().top;
-    if (top < 0 || top > this.node.clientHeight - 48) this.node.scrollTop += top - this.node.clientHeight / 2;
+    if (top >= 0 && top <= this.node.clientHeight - 48) return;
+    const share = getComputedStyle(this.node).getPropertyValue("--reading-line") || 0.5;
+    this.node.scrollTop += top - this.node.clientHeight * share;
   }
 }
