@@ -74,9 +74,10 @@ def list_entries() -> list[Entry]:
 
 
 def _as_the_user_left_it(entry: Entry) -> Entry:
-    label, when = labels.read(entry.key), None
-    with suppress(OSError):
-        when = datetime.fromtimestamp(entry.path.stat().st_mtime, UTC) if entry.path else None
+    label, when = labels.read(entry.key), entry.when
+    if when is None and entry.path:
+        with suppress(OSError):
+            when = datetime.fromtimestamp(entry.path.stat().st_mtime, UTC)
     notes = entry.notes if label.notes is None else label.notes
     return replace(entry, name=label.name or entry.name, notes=notes, when=when)
 
@@ -95,6 +96,11 @@ def _of_run(run: library.Run) -> Entry:
     if run.kind == "example":
         about = "shows the mechanism, not the speed" if run.header.demonstration else ""
         entry = replace(entry, name=runs.example_name(run.header), about=about)
+    if origin == "Recorded":
+        # As the run picker dates it. Its file is written again when the conversation ends.
+        with suppress(ValueError, OverflowError):
+            began = datetime.fromisoformat(run.header.created or "").astimezone(UTC)
+            entry = replace(entry, when=began)
     return replace(entry, own=run.kind == "saved", path=run.path)
 
 
