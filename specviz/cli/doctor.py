@@ -57,8 +57,9 @@ def _fact_rows(report: dict[str, Any]) -> list[tuple[str, str]]:
         rows += [("torch", facts["torch_version"]), ("vLLM", facts["vllm_version"])]
         rows.append(("Runner", live.get("setup", {}).get("runner") or _runner(facts)))
     for level, ratio in live.get("throughput_against_off", {}).items():
-        spread = f"{ratio['median']:.3f} (from {ratio['low']:.3f} to {ratio['high']:.3f})"
-        rows.append((f"Throughput at {level} / at off", spread))
+        low, high = ratio["low"], ratio["high"]
+        spread = f"from {low:.3f} to {high:.3f}" if low < high else "one pass"
+        rows.append((f"Throughput at {level} / at off", f"{ratio['median']:.3f} ({spread})"))
     return rows
 
 

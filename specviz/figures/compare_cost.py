@@ -42,7 +42,7 @@ def speedup_split(comparison: Comparison, setting: Setting) -> go.Figure:
     ends = [max(split.tokens, split.cost) for split in found]
     sums = [f"{s.tokens:.2f} ÷ {s.cost:.2f} = <b>{s.speedup:.2f}×</b>" for s in found]
     _label_rows(figure, ends, sums)
-    figure.update_xaxes(title="Tokens per step", range=[0, max(ends) * 1.04])
+    figure.update_xaxes(title="Tokens per decode step", range=[0, max(ends) * 1.04])
     figure.layout.margin.r = _SUM_PX
     implied = any(split.implied for split in found)
     how = "cost is accepted length ÷ speedup, not timed" if implied else "decode-only steps"

@@ -107,7 +107,7 @@ def _speed_row(entry: Entry) -> dict[str, str]:
         "95% interval": gain.range if gain and gain.interval else UNKNOWN,
         "Accepted length": number(cell.accepted_length),
         "Break-even length": number(split and split.break_even_length),
-        "Tokens per step": number(split and split.tokens),
+        "Tokens per decode step": number(split and split.tokens),
         "Step cost": number(split and split.cost, unit="×"),
     }
     row = {"Run": cell.label, "Repeats": str(len(cell.rows))}
