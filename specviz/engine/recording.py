@@ -27,15 +27,6 @@ from specviz.wire import LEVELS, Level
 
 LAST_ROUNDS_WAIT_S = 30.0
 UNSEEN_REQUEST_WAIT_S = 1.0
-_LIVE_UNDER_S = 0.1
-_WORTH_A_POLL, _LONGEST_PAUSE_S = 50, 2.0
-
-
-def next_pause_s(pause_s: float, records: int, poll_s: float) -> float:
-    """Polls thin out while they bring little, since on a CPU each takes time from the engine."""
-    if poll_s < _LIVE_UNDER_S or records >= _WORTH_A_POLL:
-        return poll_s
-    return max(poll_s, min(4 * pause_s, _LONGEST_PAUSE_S))
 
 
 class Recording:
@@ -177,7 +168,7 @@ class Recording:
                 if server.probe is not None and level != "off":
                     follower = Follower(client, server.probe, self._secret, others, self._emit)
                     tasks.create_task(self._follow(client, server, follower, working))
-                elif self._poll_s < _LIVE_UNDER_S:
+                elif self._poll_s < 0.1:
                     tasks.create_task(self._name_tokens_meanwhile(client, server, working))
             await self._name_tokens(client, server)
             await self._count(client, server.counters)
@@ -199,11 +190,10 @@ class Recording:
     async def _follow(
         self, client: Client, server: Server, follower: Follower, working: asyncio.Task[None]
     ) -> None:
-        pause_s = self._poll_s
         while not working.done():
-            pause_s = next_pause_s(pause_s, await follower.poll(wait_s=0.25), self._poll_s)
+            await follower.poll(wait_s=0.25)
             await self._name_tokens(client, server)
-            await asyncio.wait([working], timeout=pause_s)
+            await asyncio.wait([working], timeout=self._poll_s)
         ended = time.monotonic()
         while True:
             arrived = await follower.poll(wait_s=0.1)
