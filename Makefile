@@ -9,7 +9,7 @@ VLLM_PYTHON = $$($(BIN)/python -c "from specviz.engine.installation import requi
 ENGINE ?= --model HuggingFaceTB/SmolLM2-135M-Instruct --method eagle3 -n 4 \
 	--draft .cache/lab/test/eagle3 -- --dtype float32 --max-model-len 512
 
-.PHONY: run setup setup-dev test test-all lint bench lab examples
+.PHONY: run setup setup-dev test test-quick test-vllm test-all lint bench lab examples
 
 run: setup
 	$(BIN)/specviz app $(ARGS)
@@ -21,8 +21,18 @@ setup-dev:
 	@$(PYTHON) -m scripts.setup --dev
 
 test: setup-dev
-	$(BIN)/python -m tests.prepare 0.35
+	$(BIN)/python -m tests.prepare
 	$(LAB) & $(PYTEST) -m "not matrix" $(ARGS) && wait $$!
+
+test-quick: setup-dev
+	$(PYTEST) -m "not engine and not browser and not matrix" $(ARGS)
+
+# Every test of the newest vLLM, run on another official release: make test-vllm VERSION=0.37
+test-vllm: export SPECVIZ_TEST_VLLM = $(VERSION)
+test-vllm: setup-dev
+	@[ -n "$(VERSION)" ] || { echo "Name a release: make test-vllm VERSION=0.37"; exit 2; }
+	$(BIN)/python -m tests.prepare
+	$(LAB) & $(PYTEST) -k "$(VERSION)" $(ARGS) && wait $$!
 
 test-all: setup-dev
 	$(BIN)/python -m tests.prepare 0.35 0.24

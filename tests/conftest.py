@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests import vllm_envs
+
 # `make test` has fetched everything; from here on no traffic leaves the machine.
 os.environ["HF_HUB_OFFLINE"] = "1"
 pytest_plugins = ["tests.browser"]
@@ -38,11 +40,12 @@ def lab_build():
 
 @pytest.fixture(
     scope="session",
-    params=["0.35", *(pytest.param(v, marks=pytest.mark.matrix) for v in ("0.32", "0.24"))],
+    params=[
+        vllm_envs.NEWEST,
+        *(pytest.param(v, marks=pytest.mark.matrix) for v in ("0.35", "0.32", "0.24")),
+    ],
 )
 def vllm_env(request):
-    from tests import vllm_envs
-
     return vllm_envs.vllm_env(request.param)
 
 

@@ -50,7 +50,7 @@ def fitted(spec, setup, flags=(), env=None, speculative=None):
     if setup.has_request_metrics and spec.method != "baseline":
         more += ["--per-request-spec-decode-metrics", "detailed"]
     variables = QUICK_ENV | vllm_env(setup.version).env | {"TEST_ASYNC_SCHEDULING": "1"}
-    if setup.version != "0.35":
+    if setup.version in ("0.24", "0.32"):
         variables["VLLM_USE_V2_MODEL_RUNNER"] = str(int(setup.runner == "V2"))
     return spec.model_copy(
         update={

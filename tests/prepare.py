@@ -1,4 +1,7 @@
-"""Fetches and builds what the tests need, so that the tests themselves can run offline."""
+"""Fetches and builds what the tests need, so that the tests themselves can run offline.
+
+Usage: python -m tests.prepare [VERSION ...], where each is a vLLM to build beside the newest.
+"""
 
 import os
 import shutil
@@ -14,7 +17,7 @@ from huggingface_hub import snapshot_download
 
 from scripts.setup import ROOT
 from specviz.engine import installation
-from tests.vllm_envs import CACHE, vllm_env
+from tests.vllm_envs import CACHE, NEWEST, vllm_env
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MEDIUM = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -47,7 +50,7 @@ if __name__ == "__main__":
     for model in (SMALL, MEDIUM):
         snapshot_download(model, allow_patterns=["*.json", "*.txt", "model.safetensors"])
     with ThreadPoolExecutor() as pool:
-        builds = [pool.submit(vllm_env, version) for version in sys.argv[1:]]
+        builds = [pool.submit(vllm_env, version) for version in {NEWEST, *sys.argv[1:]}]
         builds.append(pool.submit(fetch_axe))
     for build in builds:
         build.result()

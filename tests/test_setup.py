@@ -6,6 +6,7 @@ import pytest
 
 from scripts import setup
 from specviz.engine import installation
+from tests.vllm_envs import new_requirements
 
 
 @pytest.fixture
@@ -44,3 +45,17 @@ def test_a_cpu_install_that_failed_halfway_is_tried_again(provide):
     half = installation.Installation("python", "0.32.0+cpu")
     assert provide(found=half)[1] == 1
     assert provide(found=half)[1] == 0
+
+
+def test_a_new_vllm_gets_the_common_requirements_that_the_cpu_build_lacks():
+    declared = [
+        "Py_CPUinfo",
+        "newjson<4,>=3",
+        "transformers>=5.18",
+        "xgrammar==0.2.9",
+        'six; python_version < "3"',
+        "torch==2.14.0",
+        "flashinfer-python==0.7",
+    ]
+    installed = {"py-cpuinfo": "9", "transformers": "5.1", "xgrammar": "0.2.8", "torch": "2.13"}
+    assert new_requirements(declared, installed) == ["newjson<4,>=3", "transformers>=5.18"]

@@ -10,7 +10,7 @@ import pytest
 from specviz.engine.environment import process_environment
 from tests.engines import Setup, lab_prompts, miniature, running
 from tests.imports.test_real import assert_they_agree
-from tests.vllm_envs import vllm_env
+from tests.vllm_envs import NEWEST, vllm_env
 
 pytestmark = [pytest.mark.engine, pytest.mark.matrix]
 
@@ -41,7 +41,9 @@ def bench(url, version, prompts, folder):
         )
 
 
-@pytest.mark.parametrize("setup", [Setup("0.32"), Setup("0.35", "V2")], ids=str)
+@pytest.mark.parametrize(
+    "setup", [Setup("0.32"), Setup("0.35", "V2"), Setup(NEWEST, "V2")], ids=str
+)
 def test_every_output_of_one_server_gives_the_same_counts(setup, lab_build, tmp_path):
     prompts, spec = lab_prompts(lab_build)[:4], miniature(lab_build, "eagle3")
     with running(spec, setup, probe=False, env={"VLLM_LOG_STATS_INTERVAL": "2"}) as engine:

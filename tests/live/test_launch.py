@@ -19,7 +19,7 @@ from specviz.engine.spec import make_spec
 from specviz.errors import EngineError, InputError
 from tests.engines import QUICK_ENV, assert_rounds_rebuild_output
 from tests.prepare import SMALL
-from tests.vllm_envs import vllm_env
+from tests.vllm_envs import NEWEST, vllm_env
 
 pytestmark = pytest.mark.engine
 
@@ -44,7 +44,7 @@ def assert_all_end(processes):
 
 
 def test_a_vllm_of_another_interpreter_is_found_on_the_path(tmp_path):
-    other = vllm_env("0.35").python
+    other = vllm_env(NEWEST).python
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
     code = "from specviz.engine import installation as i; print(i.find().version, i.find().python)"
     found = subprocess.check_output(
@@ -52,11 +52,11 @@ def test_a_vllm_of_another_interpreter_is_found_on_the_path(tmp_path):
         env={"PATH": other.removesuffix("/python")},
         text=True,
     )
-    assert found.split() == ["0.35.0+cpu", other + "3"]
+    assert found.split() == [vllm_env(NEWEST).installation.version, other + "3"]
 
 
 def test_a_killed_recorder_on_another_interpreter_leaves_its_rounds_and_no_engine(tmp_path):
-    other, out = vllm_env("0.35"), tmp_path / "run.specviz"
+    other, out = vllm_env(NEWEST), tmp_path / "run.specviz"
     has_specviz = [other.python, "-c", "import specviz.probe"]
     assert subprocess.run(has_specviz, cwd=tmp_path, capture_output=True).returncode
     command = [sys.executable, "-m", "specviz", "record", "--model", SMALL, "--raw", "--ignore-eos"]
@@ -77,7 +77,7 @@ def test_a_killed_recorder_on_another_interpreter_leaves_its_rounds_and_no_engin
     assert stages[0] == b"Starting vLLM"
     assert b"Loading weights" in stages
     trace = specviz.load(out)
-    assert trace.header.resolved["vllm_version"].startswith("0.35")
+    assert trace.header.resolved["vllm_version"].startswith(NEWEST)
     assert (trace.header.finished, trace.header.method) == (False, "baseline")
     assert trace.rounds["position"].tolist()[:3] == [0, 1, 2]
 

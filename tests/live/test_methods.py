@@ -22,6 +22,7 @@ from tests.engines import (
     running,
 )
 from tests.live.unprobed import TOKENS, unprobed_run
+from tests.vllm_envs import NEWEST
 
 pytestmark = pytest.mark.engine
 
@@ -30,16 +31,17 @@ EVERYWHERE = [
     *((method, Setup("0.32", "V1")) for method in FIVE[:4]),
     *((method, Setup("0.32", "V2")) for method in FIVE),
     *((method, Setup("0.35", "V2", asynchronous=True)) for method in FIVE),
+    *((method, Setup(NEWEST, "V2", asynchronous=True)) for method in FIVE),
     ("dflash", Setup("0.32", "V1", asynchronous=True)),
     ("dspark", Setup("0.32", "V2", asynchronous=True)),
-    ("eagle3", Setup("0.35", "V2")),
+    ("eagle3", Setup(NEWEST, "V2")),
     ("native_mtp", Setup("0.24", "V1")),
     ("eagle3", Setup("0.24", "V1")),
     ("eagle3", Setup("0.24", "V2")),
 ]
 IN_CI = {
-    "native_mtp-0.32-V1", "gemma4_mtp-0.32-V1", "eagle3-0.35-V2-async", "dflash-0.32-V1-async",
-    "dspark-0.32-V2-async",
+    "native_mtp-0.32-V1", "gemma4_mtp-0.32-V1", f"eagle3-{NEWEST}-V2-async",
+    "dflash-0.32-V1-async", "dspark-0.32-V2-async",
 }  # fmt: skip
 TOOL_FLAGS = ("--enable-auto-tool-choice", "--tool-call-parser", "hermes")
 SCHEMA = {

@@ -29,6 +29,7 @@ from tests.engines import (
 )
 from tests.live.unprobed import TOKENS, unprobed_run
 from tests.prepare import MEDIUM, SMALL
+from tests.vllm_envs import NEWEST
 
 pytestmark = pytest.mark.engine
 
@@ -57,6 +58,7 @@ def case(setup, *marks):
         case(Setup("0.32", "V1", asynchronous=True), pytest.mark.matrix),
         case(Setup("0.32", "V2"), pytest.mark.matrix),
         case(Setup("0.35", "V2", asynchronous=True), pytest.mark.matrix),
+        case(Setup(NEWEST, "V2", asynchronous=True), pytest.mark.matrix),
     ],
 )
 def endpoint(request):

@@ -17,6 +17,7 @@ from tests.engines import (
     running,
 )
 from tests.prepare import SMALL
+from tests.vllm_envs import NEWEST
 
 pytestmark = [pytest.mark.engine, pytest.mark.matrix]
 
@@ -30,7 +31,12 @@ def metric(engine, name):
     return [float(value) for value in re.findall(rf"^vllm:{name}\{{.*\}} (\S+)$", text, re.M)]
 
 
-@cases(Setup("0.32", "V1", True), Setup("0.32", "V1"), Setup("0.35", "V2", True))
+@cases(
+    Setup("0.32", "V1", True),
+    Setup("0.32", "V1"),
+    Setup("0.35", "V2", True),
+    Setup(NEWEST, "V2", True),
+)
 def test_preemption(setup, lab_build):
     scarce = ["--block-size", "32", "--num-gpu-blocks-override", "7", "--max-model-len", "128"]
     spec, prompts = miniature(lab_build, "eagle3"), lab_prompts(lab_build)[:3]
@@ -42,7 +48,7 @@ def test_preemption(setup, lab_build):
     assert ((kept["position"] > 0) & (kept["scheduled"] == 0)).any(), "no round resumed a request"
 
 
-@cases(Setup("0.32", "V1"), Setup("0.35", "V2", True))
+@cases(Setup("0.32", "V1"), Setup("0.35", "V2", True), Setup(NEWEST, "V2", True))
 def test_tensor_parallel_2(setup, lab_build):
     spec, prompts = miniature(lab_build, "gemma4_mtp"), lab_prompts(lab_build)[:2]
     with running(spec, setup, flags=["-tp", "2"], env={"TEST_FORK": ""}) as engine:
@@ -52,7 +58,7 @@ def test_tensor_parallel_2(setup, lab_build):
     assert counts_of(trace).accepted > 0
 
 
-@cases(Setup("0.32", "V1"), Setup("0.35", "V2", True))
+@cases(Setup("0.32", "V1"), Setup("0.35", "V2", True), Setup(NEWEST, "V2", True))
 def test_data_parallel_2(setup, lab_build):
     spec, prompts = miniature(lab_build, "eagle3"), lab_prompts(lab_build)[:4]
     # 0.35 wants a NUMA node for each engine, unless this variable exists.
@@ -64,7 +70,12 @@ def test_data_parallel_2(setup, lab_build):
     assert trace.header.resolved["data_parallel_size"] == 2
 
 
-@cases(Setup("0.32", "V1", True), Setup("0.32", "V2", True), Setup("0.35", "V2", True))
+@cases(
+    Setup("0.32", "V1", True),
+    Setup("0.32", "V2", True),
+    Setup("0.35", "V2", True),
+    Setup(NEWEST, "V2", True),
+)
 def test_n_that_changes_with_the_batch(setup, lab_build):
     schedule = {"num_speculative_tokens_per_batch_size": [[1, 1, 4], [2, 4, 2]]}
     prompts = lab_prompts(lab_build)[:3]
@@ -75,7 +86,9 @@ def test_n_that_changes_with_the_batch(setup, lab_build):
     assert {len(round_["draft_token_ids"]) for round_ in drafted} >= {2, 4}
 
 
-@cases(Setup("0.32", "V1"), Setup("0.32", "V2"), Setup("0.35", "V2", True))
+@cases(
+    Setup("0.32", "V1"), Setup("0.32", "V2"), Setup("0.35", "V2", True), Setup(NEWEST, "V2", True)
+)
 def test_the_drafters_own_probabilities(setup):
     """With the target as its own drafter, the two must give each draft the same probability."""
     twin = make_spec(model=SMALL, method="draft_model", draft=SMALL, n=2)
@@ -101,7 +114,7 @@ def test_a_context_past_the_drafters_limit_gives_padded_rounds(setup, lab_build)
     assert all(r["padded"] == (set(r["draft_token_ids"]) == {0}) for r in drafted)
 
 
-@cases(Setup("0.32", "V2"), Setup("0.35", "V2"))
+@cases(Setup("0.32", "V2"), Setup("0.35", "V2"), Setup(NEWEST, "V2"))
 def test_a_lookup_that_misses_is_no_draft(setup):
     with running(make_spec(model=SMALL, method="ngram", n=2), setup) as engine:
         trace = record(engine.endpoint, ["Once upon a time"], raw=True, max_tokens=5)

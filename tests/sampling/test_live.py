@@ -8,11 +8,12 @@ from specviz.prompts import Prompt, Sampling
 from specviz.trace.model import Trace
 from tests.engines import Setup, assert_rounds_rebuild_output, miniature, running
 from tests.sampling.real import assert_operators_of_each_phase, assert_samples_follow_the_steps
+from tests.vllm_envs import NEWEST
 
 pytestmark = [pytest.mark.engine, pytest.mark.matrix]
 
 
-@pytest.mark.parametrize("setup", [Setup("0.35", "V2"), Setup("0.24")], ids=str)
+@pytest.mark.parametrize("setup", [Setup(NEWEST, "V2"), Setup("0.24")], ids=str)
 def test_a_worker_in_a_process_of_its_own_is_profiled(lab_build, setup):
     spec = environment.with_kernel_profiler(miniature(lab_build, "eagle3"))
     prompts, sampling = [Prompt(turns=("Count to ten.",))], Sampling(max_tokens=12, ignore_eos=True)

@@ -1,9 +1,11 @@
 """The vLLM versions that tests run against, each built on first use under .cache/vllm.
 
-0.32 is whatever `make setup` provided. 0.35 is the official wheel's Python files over 0.32's CPU
-kernels. 0.24 is its own CPU build, with the older torch that it needs.
+0.32 is whatever `make setup` provided. 0.24 is its own CPU build, with the older torch that it
+needs. Any other version is the official wheel's Python files over 0.32's CPU kernels.
 """
 
+import importlib.metadata
+import itertools
 import os
 import shutil
 import subprocess
@@ -14,12 +16,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from scripts import setup
 from specviz.engine import installation
 
 CACHE = Path(os.environ.get("SPECVIZ_TEST_CACHE") or setup.ROOT / ".cache")
 PLUGIN = Path(__file__).parent / "plugin"
+# The release that CI runs. `make test-vllm VERSION=...` puts another in its place.
+NEWEST = os.environ.get("SPECVIZ_TEST_VLLM") or "0.36"
 
 
 @dataclass(frozen=True)
@@ -38,22 +44,48 @@ def _bare_venv(folder):
     return folder / "bin" / "python"
 
 
-def _build_0_35(folder):
+def new_requirements(declared, installed):
+    """Return what an official wheel needs on a CPU beyond `installed`, a map of name to version.
+
+    vLLM declares what every platform needs first, then torch and the CUDA libraries. A package
+    that it pins exactly stays as it is, since the installed one suits the CPU build's torch.
+    """
+    common = itertools.takewhile(lambda r: r.name != "torch", map(Requirement, declared))
+    needed = []
+    for requirement in common:
+        if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
+            continue
+        version = installed.get(canonicalize_name(requirement.name))
+        pinned = any(clause.operator == "==" for clause in requirement.specifier)
+        if version is None or (not pinned and version not in requirement.specifier):
+            needed.append(str(requirement))
+    return needed
+
+
+def _build_official(folder, version):
     python, base = _bare_venv(folder), setup.site_packages(installation.require().python)
     site = setup.site_packages(python)
     with tempfile.TemporaryDirectory() as scratch:
-        download = ["-m", "pip", "download", "-q", "--no-deps", "-d", scratch, "vllm==0.35.0"]
-        subprocess.run([sys.executable, *download], check=True)
-        with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
+        download = ["-m", "pip", "download", "-q", "--no-deps", "--only-binary", ":all:"]
+        subprocess.run([sys.executable, *download, "-d", scratch, f"vllm=={version}"], check=True)
+        path = next(Path(scratch).glob("*.whl"))
+        with zipfile.ZipFile(path) as wheel:
             names = [n for n in wheel.namelist() if n.startswith("vllm/") and not n.endswith(".so")]
             wheel.extractall(site, names)
+        official = next(iter(importlib.metadata.distributions(path=[str(path)])))
+        declared, full_version = official.requires, official.version
     for kernels in (base / "vllm").glob("*.so"):
         (site / "vllm" / kernels.name).symlink_to(kernels)
-    setup.name_as_vllm(site, "0.35.0+cpu")
-    setup.pip(python, "orjson")
+    setup.name_as_vllm(site, f"{full_version}+cpu")
     if sys.dont_write_bytecode:
         subprocess.run([python, "-m", "compileall", "-q", site / "vllm"], check=False)
     (site / "borrowed.pth").write_text(f"{base}\n")
+    borrowed = importlib.metadata.distributions(path=[str(base)])
+    installed = {canonicalize_name(package.name): package.version for package in borrowed}
+    needed = new_requirements(declared, installed)
+    if needed:
+        # Naming torch keeps pip from replacing the build that the CPU kernels were compiled for.
+        setup.pip(python, "--no-warn-conflicts", f"torch=={installed['torch']}", *needed)
 
 
 def _build_0_24(folder):
@@ -73,6 +105,9 @@ def vllm_env(version):
     with FileLock(f"{folder}.lock"):
         if not (folder / "built").exists():
             shutil.rmtree(folder, ignore_errors=True)
-            {"0.35": _build_0_35, "0.24": _build_0_24}[version](folder)
+            if version == "0.24":
+                _build_0_24(folder)
+            else:
+                _build_official(folder, version)
             (folder / "built").touch()
     return VllmEnv(version, str(folder / "bin" / "python"), env)
