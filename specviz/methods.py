@@ -1,7 +1,9 @@
-"""The one table of speculative methods."""
+"""The one table of speculative methods, and which ways of verifying drafts change the output."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -59,13 +61,28 @@ METHODS = {
     )
 }  # fmt: skip
 
+# The other methods of vLLM 0.24 to 0.36, and how each drafts. They are shown under vLLM's names.
+OTHER_METHODS: dict[str, Drafting] = {
+    "eagle": "serial",
+    "mlp_speculator": "serial",
+    "medusa": "block",
+    "dfly": "block",
+    "single_forward": "block",
+    "double_forward": "block",
+    "ngram_gpu": "lookup",
+    "suffix": "lookup",
+}
+_OTHER_COLOUR = "#6B7A8F"
+
 
 def describe(name: str | None) -> Method:
     """The table's entry, or a plain one for any other method that vLLM runs."""
     if name in METHODS:
         return METHODS[name]
-    label = "Unknown method" if name in (None, "", "unknown") else str(name)
-    return Method(name or "unknown", label, "#6B7A8F", name, "unknown", False, 3, "")
+    if not name or name == "unknown":
+        return Method("unknown", "Unknown method", _OTHER_COLOUR, name, "unknown", False, 3, "")
+    drafting = OTHER_METHODS.get(name, "unknown")
+    return Method(name, name, _OTHER_COLOUR, name, drafting, False, 3, "")
 
 
 def from_vllm(vllm_method: str | None, has_own_checkpoint: bool) -> str:
@@ -75,3 +92,63 @@ def from_vllm(vllm_method: str | None, has_own_checkpoint: bool) -> str:
     if vllm_method == "mtp" or vllm_method.endswith("_mtp"):
         return "gemma4_mtp" if has_own_checkpoint else "native_mtp"
     return vllm_method
+
+
+@dataclass(frozen=True)
+class Lossy:
+    """A way of verifying drafts that keeps tokens which the target would not have written.
+
+    `label` is short, and goes beside the method's name wherever a speed is shown. `caveat` is a
+    full sentence. `sets_acceptance` means that acceptance was configured, not measured, so that
+    the speed says nothing about the drafter either.
+    """
+
+    label: str
+    caveat: str
+    sets_acceptance: bool = False
+
+
+_QUALITY = "so the output is not the target's. Check its quality before you serve it."
+_LOSSY = {
+    "fly": Lossy(
+        "lossy FLy",
+        f"FLy verification is lossy: it gains speed by keeping some rejected drafts, {_QUALITY}",
+    ),
+    "typical_acceptance_sampler": Lossy(
+        "lossy typical acceptance",
+        f"Typical acceptance is lossy: it gains speed by keeping any likely draft, {_QUALITY}",
+    ),
+    "synthetic": Lossy(
+        "synthetic acceptance",
+        "Acceptance was set by `synthetic` rejection sampling, not measured, and the output is "
+        "not the target's.",
+        sets_acceptance=True,
+    ),
+}
+# `block` verifies a draft as a whole, and keeps the target's distribution exactly (Sun et al.,
+# 2024). The last three are older vLLM's names for standard verification.
+_LOSSLESS = ("standard", "block", "strict", "probabilistic", "rejection_sampler")
+_IN_A_COMMAND = re.compile(r"rejection[_-]sample[_-]method\W{1,8}(\w{1,40})")
+
+
+def lossy(settings: Mapping[str, object], command: str | None = None) -> Lossy | None:
+    """Return how a run's output departs from the target's, or None when it does not.
+
+    `settings` is a speculative config as it was asked for, or the set-up that vLLM resolved.
+    `command` is read when they do not say: a results table holds only its `vllm serve` command.
+
+    Only verification decides this. Every method, `dfly`, `suffix` and `ngram_gpu` among them,
+    only proposes drafts, which the same rejection sampler then judges.
+    """
+    name = settings.get("rejection_sample_method") or settings.get("acceptance_method")
+    if not name:
+        found = _IN_A_COMMAND.search(command or "")
+        name = found and found[1]
+    if not isinstance(name, str) or name in _LOSSLESS:
+        return None
+    unknown = Lossy(
+        "possibly lossy",
+        "Drafts were verified in a way that specviz does not know, so the output may not be the "
+        "target's. See rejection_sample_method in vLLM's manual.",
+    )
+    return _LOSSY.get(name, unknown)
