@@ -20,7 +20,7 @@ from specviz.analysis.acceptance.weak_spot import weak_spot
 from specviz.analysis.compare.comparison import Comparison
 from specviz.analysis.compare.verdict import verdict_for
 from specviz.figures import acceptance
-from specviz.figures.player import player_data
+from specviz.figures.explore.player import player_data
 from specviz.trace.model import Trace
 
 SIZES = (100_000, 1_000_000)

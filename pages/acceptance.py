@@ -1,19 +1,22 @@
 """Where do drafts fail: by position, prompt, category, context length, batch size, token?"""
 
-from specviz.ui import acceptance_choice, acceptance_views, address, compare_source, shell, text
+from specviz.ui import address, shell, text
+from specviz.ui.acceptance import choice as acceptance_choice
+from specviz.ui.acceptance import views
+from specviz.ui.sources import run_sets
 
 shell.enter()
 address.resume("acceptance", tied_to_run=acceptance_choice.NAMES.values())
-top_row = compare_source.top_row()
-source = compare_source.pick_source(top_row)
+top_row = run_sets.top_row()
+source = run_sets.pick_source(top_row)
 choice = acceptance_choice.pick(source)
-compare_source.settle(choice.run_keys if choice else [])
+run_sets.settle(choice.run_keys if choice else [])
 if choice:
-    acceptance_views.show_answer(choice)
-    acceptance_views.show_tabs(choice)
+    views.show_answer(choice)
+    views.show_tabs(choice)
     with top_row:
-        acceptance_views.show_menus(choice)
-    acceptance_views.prepare_tabs(choice)
+        views.show_menus(choice)
+    views.prepare_tabs(choice)
 elif source.traces or source.tables:
     text.headline("These are baseline runs, which make no drafts.")
     text.notice("Add a run that speculates: record one in Explore, or run a sweep in Compare.")

@@ -2,28 +2,31 @@
 
 import streamlit as st
 
-from specviz.ui import address, compare_sections, compare_source, compare_verdict, shell, text
-from specviz.ui.sweep_panel import sweep_form, sweep_progress
+from specviz.ui import address, shell, text
+from specviz.ui.compare import sections
+from specviz.ui.compare import verdict as compare_verdict
+from specviz.ui.compare.sweep_panel import sweep_form, sweep_progress
+from specviz.ui.sources import run_sets
 
 shell.enter()
 address.resume("compare", tied_to_run=compare_verdict.FIELDS)
-compare_sections.page_style()
-top_row = compare_source.top_row()
-source = compare_source.pick_source(top_row, published=True)
+sections.page_style()
+top_row = run_sets.top_row()
+source = run_sets.pick_source(top_row, published=True)
 if source.sweep:
     sweep_progress(source.sweep)
 verdict = compare_verdict.pick_verdict(source)
-compare_source.settle(compare_verdict.run_keys(source, verdict))
+run_sets.settle(compare_verdict.run_keys(source, verdict))
 
 if verdict:
     compare_verdict.show_answer(source, verdict)
-    compare_sections.show_tabs(source, verdict)
+    sections.show_tabs(source, verdict)
     with top_row:
-        compare_sections.show_menus(source, verdict)
+        sections.show_menus(source, verdict)
 elif source.sweep:
     text.headline("No cell has finished yet; the verdict will appear as they do.")
 else:
-    compare_sections.show_published(top_row)
+    sections.show_published(top_row)
 
 # After the verdict, which a visit should see before any form.
 if not shell.viewer_only():
@@ -31,5 +34,5 @@ if not shell.viewer_only():
         st.subheader("New sweep", anchor=False)
         started = sweep_form()
     if started:
-        compare_source.choose_sweep(started)
+        run_sets.choose_sweep(started)
         st.rerun()

@@ -2,14 +2,15 @@
 
 import streamlit as st
 
-from specviz.trace import library
-from specviz.ui import runs, shell, text
-from specviz.ui.engine_panel import engine_panel
+from specviz.library import saved_runs
+from specviz.ui import shell, text
+from specviz.ui.explore.engine_panel import engine_panel
+from specviz.ui.explore.live_view import show_live
+from specviz.ui.explore.prompt_box import prompt_box
+from specviz.ui.explore.request_form import request_form
+from specviz.ui.explore.request_view import request_picker, show_request
 from specviz.ui.export_menu import export_menu
-from specviz.ui.live_view import show_live
-from specviz.ui.prompt_box import prompt_box
-from specviz.ui.request_form import request_form
-from specviz.ui.request_view import request_picker, show_request
+from specviz.ui.sources import runs
 
 shell.enter()
 bench = None if shell.viewer_only() else shell.workbench()
@@ -19,7 +20,7 @@ bench = None if shell.viewer_only() else shell.workbench()
 def show_run() -> None:
     """A fragment, so that choosing a run or a request does not redraw the sidebar."""
     conversation = bench.conversation if bench else None
-    own_key = library.saved_key(conversation.path) if conversation else None
+    own_key = saved_runs.saved_key(conversation.path) if conversation else None
     with text.showing_errors():
         with st.container(horizontal=True, vertical_alignment="bottom"):
             choice = runs.run_picker()

@@ -5,22 +5,24 @@ from functools import partial
 import streamlit as st
 
 from specviz.figures.learn import curve
-from specviz.ui import learn, runs, shell, text
+from specviz.ui import shell, text
 from specviz.ui.export_menu import export_menu
+from specviz.ui.learn import explainer
+from specviz.ui.sources import runs
 
 shell.enter()
-place = learn.place_in_address()
+place = explainer.place_in_address()
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    choice = runs.run_picker(learn.is_example)
+    choice = runs.run_picker(explainer.is_example)
     runs.open_button()
     trace = choice.load() if choice else None
-    lesson = learn.lesson_of(choice.key, trace) if choice and trace else None
+    lesson = explainer.lesson_of(choice.key, trace) if choice and trace else None
     if trace and lesson:
         figures = {curve.TITLE: partial(curve.model_curve, lesson["payoff"])}
         export_menu([trace], figures=figures, about=lesson["payoff"]["source"])
 
 text.headline("Speculative decoding guesses several tokens cheaply, then checks them all at once.")
 if lesson:
-    learn.show_lesson(lesson, place)
+    explainer.show_lesson(lesson, place)
 else:
     text.notice("There is no run to learn from. Record one in Explore, or open a trace above.")

@@ -4,11 +4,13 @@ import streamlit as st
 
 from specviz.analysis.profile.phases import timed_kinds
 from specviz.figures.profile import phase_shares
-from specviz.ui import diagnosis, profile_views, runs, shell, text
+from specviz.ui import diagnosis, shell, text
 from specviz.ui.charts import show_figure
 from specviz.ui.export_menu import export_menu
-from specviz.ui.profile_timeline import show_timeline
-from specviz.ui.sampling import show_sampling
+from specviz.ui.profile import views
+from specviz.ui.profile.profilers import show_sampling
+from specviz.ui.profile.timeline import show_timeline
+from specviz.ui.sources import runs
 
 shell.enter()
 top_row = st.container(horizontal=True, vertical_alignment="bottom")
@@ -19,17 +21,17 @@ with top_row:
 if choice:
     trace = choice.load()
     has_steps, timed = bool(len(trace.tables["steps"])), bool(timed_kinds(trace))
-    profile_views.show_answer(trace)
+    views.show_answer(trace)
     if timed:
         show_figure(phase_shares(trace), "profile_shares")
     time_range_s = show_timeline(trace, choice.key) if has_steps else None
     if timed:
-        profile_views.show_tabs(trace, choice.key, time_range_s)
+        views.show_tabs(trace, choice.key, time_range_s)
     show_sampling(trace, choice.key, time_range_s)
     # Last, since on a large run the diagnosis would hold up the answer.
     with top_row:
-        export_menu([trace], figures=profile_views.exportable(trace) if timed else None)
+        export_menu([trace], figures=views.exportable(trace) if timed else None)
         diagnosis.badge(trace)
-    profile_views.prepare_tabs(trace)
+    views.prepare_tabs(trace)
 else:
     text.headline("Record a run in Explore, or open a trace, to see where its time goes.")

@@ -2,24 +2,25 @@
 
 import streamlit as st
 
-from specviz.ui import address, library_edits, library_list, shell, text
-from specviz.ui.library_detail import show_entry
-from specviz.ui.library_entries import list_entries
-from specviz.ui.library_import import import_box
+from specviz.ui import address, shell, text
+from specviz.ui.traces import edits, listing
+from specviz.ui.traces.detail import show_entry
+from specviz.ui.traces.entries import list_entries
+from specviz.ui.traces.importing import import_box
 
 shell.enter()
 address.resume("traces", tied_to_run=("data", "with"))
-library_list.page_style()
+listing.page_style()
 entries = list_entries()
-entry = library_list.chosen(entries)
+entry = listing.chosen(entries)
 answer, shelf = st.columns([7, 4], gap="large")
 with shelf:
     import_box()
-    library_list.show_list(entries, entry)
-    library_edits.show_trash()
+    listing.show_list(entries, entry)
+    edits.show_trash()
 address.keep()
 with answer:
-    library_edits.show_outcome()
+    edits.show_outcome()
     if entry:
         show_entry(entry, entries)
     else:

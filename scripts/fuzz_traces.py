@@ -27,9 +27,9 @@ from specviz.export import formats, registry
 from specviz.export.excerpt import excerpt
 from specviz.export.options import Options
 from specviz.export.subject import Subject
-from specviz.figures.flame.data import flame_data
-from specviz.figures.player import player_data
-from specviz.figures.timeline.data import timeline_data
+from specviz.figures.explore.player import player_data
+from specviz.figures.profile.flame.data import flame_data
+from specviz.figures.profile.timeline.data import timeline_data
 from specviz.trace.file import parse_trace, read_trace, to_bytes
 from specviz.trace.model import Trace
 

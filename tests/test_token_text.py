@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from tokenizers.pre_tokenizers import ByteLevel
 
 from specviz.figures import token_text
-from specviz.figures.player import player_data
+from specviz.figures.explore.player import player_data
 from specviz.token_bytes import token_bytes
 from tests.trace.scripted import scripts, trace_of
 

@@ -14,7 +14,7 @@ from specviz.analysis.compare.crossover import crossover_text
 from specviz.analysis.compare.regression import Regression
 from specviz.analysis.compare.verdict import Verdict, verdict_for
 from specviz.cli.output import print_command, print_table, say
-from specviz.figures import compare_tables as tables
+from specviz.figures.compare import tables
 
 Json = dict[str, Any]
 

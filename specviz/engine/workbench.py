@@ -17,8 +17,8 @@ from specviz.engine.saving import SavedRecording
 from specviz.engine.spec import EngineSpec
 from specviz.errors import InputError, SpecvizError
 from specviz.formatting import one_line
+from specviz.library import saved_runs
 from specviz.prompts import Message, Prompt, Sampling
-from specviz.trace import library
 from specviz.trace.header import Header
 from specviz.wire import Level
 
@@ -143,7 +143,7 @@ class Workbench:
         assert self.conversation is not None
         self.error, self.earlier_requests = None, self.conversation.answered
         self._cancelled.clear()
-        key = library.saved_key(self.conversation.path)
+        key = saved_runs.saved_key(self.conversation.path)
         self._worker = threading.Thread(
             target=self._answer, args=(self.conversation, work), daemon=True
         )
@@ -158,7 +158,7 @@ class Workbench:
         asked = {"command": command, "concurrency": concurrency, "sampling": sampling.model_dump()}
         header = {"name": name, "asked": asked}
         self.conversation = SavedRecording(
-            self._free_endpoint(), library.new_run_path(), header=header, **options
+            self._free_endpoint(), saved_runs.new_run_path(), header=header, **options
         )
 
     def _end_conversation(self) -> None:

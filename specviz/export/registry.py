@@ -18,16 +18,10 @@ from specviz.analysis.compare.cells import Setting
 from specviz.analysis.compare.comparison import Comparison
 from specviz.errors import InputError
 from specviz.export.subject import Subject, names, names_of
-from specviz.figures import (
-    acceptance,
-    compare_cost,
-    compare_load,
-    compare_published,
-    compare_speed,
-    profile,
-    rounds,
-    sampling,
-)
+from specviz.figures import acceptance, profile
+from specviz.figures.compare import cost, load, published, speed
+from specviz.figures.explore import rounds
+from specviz.figures.profile import profilers
 from specviz.importers.results import plain_rows
 from specviz.trace.model import Trace
 
@@ -125,18 +119,16 @@ FIGURES: dict[str, Draw] = {
     "rounds": _of_trace(rounds.round_heatmap),
     "timeline": _of_trace(rounds.step_timeline),
     **dict(_acceptance()),
-    "speedup": _of_setting(compare_speed.speedup_by_method, "dataset"),
-    "throughput": _of_setting(compare_speed.throughput_by_method, "dataset"),
-    "speedup-by-n": _of_setting(compare_speed.speedup_against_n),
-    "speedup-split": _of_setting(compare_cost.speedup_split),
-    "speedup-by-concurrency": _of_setting(compare_load.speedup_against_concurrency, "concurrency"),
-    "throughput-by-user-speed": _of_setting(
-        compare_load.throughput_against_user_speed, "concurrency"
-    ),
-    "kv-cache": _of_setting(compare_cost.kv_cache_room),
-    "weights": _of_setting(compare_cost.weights_memory),
-    PUBLISHED: lambda _: Plot(compare_published.published_speedups(), []),
-    **{name: _of_trace(draw) for name, draw in (profile.FIGURES | sampling.FIGURES).items()},
+    "speedup": _of_setting(speed.speedup_by_method, "dataset"),
+    "throughput": _of_setting(speed.throughput_by_method, "dataset"),
+    "speedup-by-n": _of_setting(speed.speedup_against_n),
+    "speedup-split": _of_setting(cost.speedup_split),
+    "speedup-by-concurrency": _of_setting(load.speedup_against_concurrency, "concurrency"),
+    "throughput-by-user-speed": _of_setting(load.throughput_against_user_speed, "concurrency"),
+    "kv-cache": _of_setting(cost.kv_cache_room),
+    "weights": _of_setting(cost.weights_memory),
+    PUBLISHED: lambda _: Plot(published.published_speedups(), []),
+    **{name: _of_trace(draw) for name, draw in (profile.FIGURES | profilers.FIGURES).items()},
 }
 _DEFAULTS = ("speedup", "kept-by-method", "throughput")
 

@@ -15,7 +15,7 @@ from specviz.analysis.diagnosis.finding import SEVERITY_WORDS
 from specviz.analysis.summary import counts_of, summarise
 from specviz.export.markdown import bullets, code, fenced, prose, table
 from specviz.export.subject import Subject
-from specviz.figures import compare_tables
+from specviz.figures.compare import tables
 from specviz.figures.measures import measure_rows
 from specviz.formatting import UNKNOWN, count_of, number, one_line, percent, short_name
 from specviz.importers.imported import KINDS, Imported
@@ -128,12 +128,12 @@ def _of_setting(comparison: Comparison, setting: Setting) -> Iterator[str]:
     verdict, entries = verdict_for(comparison, setting), comparison.at(setting)
     yield "## " + prose(setting.label + ("" if setting.hardware else ", unknown hardware"))
     yield prose(" ".join([verdict.sentence, *verdict.notes]))
-    yield bullets([*comparison.warnings(setting), *compare_tables.correctness_lines(entries)])
-    yield table(compare_tables.speed_table(entries))
+    yield bullets([*comparison.warnings(setting), *tables.correctness_lines(entries)])
+    yield table(tables.speed_table(entries))
     quoted = ("After", "Baseline wrote", "It wrote")
-    yield table(compare_tables.divergence_table(entries), as_code=quoted)
-    yield _folded("Latency", table(compare_tables.latency_table(entries)))
-    if launch := verdict.serve and compare_tables.launch_of(verdict.serve):
+    yield table(tables.divergence_table(entries), as_code=quoted)
+    yield _folded("Latency", table(tables.latency_table(entries)))
+    if launch := verdict.serve and tables.launch_of(verdict.serve):
         yield prose(launch.note)
         yield fenced(scrub(launch.command), "bash")
 

@@ -22,7 +22,7 @@ from specviz.export.options import Options
 from specviz.export.redact import redact
 from specviz.export.redact_header import Aliases
 from specviz.export.redact_totals import redact_imported, redact_results
-from specviz.figures import race
+from specviz.figures.compare import race
 from specviz.formatting import count_of, short_name
 from specviz.importers.files import Content
 from specviz.importers.imported import Imported

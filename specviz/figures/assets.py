@@ -13,4 +13,4 @@ def joined(component: str, *names: str) -> str:
 
 
 def styles(component: str, *names: str) -> str:
-    return joined(component, "../palette.css", *names)
+    return "\n".join([joined("", "palette.css"), joined(component, *names)])

@@ -14,10 +14,17 @@ from collections.abc import Callable, Iterable
 from specviz.errors import SpecvizError
 
 _MODULES = (
-    "streamlit", "specviz.importers.files", "specviz.engine.workbench", "specviz.figures.player",
-    "specviz.figures.acceptance", "specviz.figures.compare_speed", "specviz.figures.compare_tables",
-    "specviz.engine.sweep.creation", "specviz.analysis.diagnosis", "specviz.figures.profile",
-)  # fmt: skip
+    "streamlit",
+    "specviz.importers.files",
+    "specviz.engine.workbench",
+    "specviz.figures.explore.player",
+    "specviz.figures.acceptance",
+    "specviz.figures.compare.speed",
+    "specviz.figures.compare.tables",
+    "specviz.engine.sweep.creation",
+    "specviz.analysis.diagnosis",
+    "specviz.figures.profile",
+)
 _MOST_READ = 8
 # The browser is still fetching its scripts from this process when a page's first run ends.
 _LET_THE_PAGE_LOAD_S = 1.0
@@ -46,11 +53,11 @@ def before_first_visit() -> None:
     libraries()
     from specviz.analysis.profile.phases import DECODE, budget
     from specviz.analysis.runs import rows_of
-    from specviz.trace import library
+    from specviz.library import saved_runs
 
-    opened = [run for run in library.list_runs(with_saved=False) if run.kind == "opened"]
+    opened = [run for run in saved_runs.list_runs(with_saved=False) if run.kind == "opened"]
     with contextlib.suppress(SpecvizError, OSError):
-        traces = [library.load(run.path) for run in opened[:_MOST_READ]]
+        traces = [saved_runs.load(run.path) for run in opened[:_MOST_READ]]
         rows_of(traces)
         for trace in traces:
             budget(trace, DECODE)

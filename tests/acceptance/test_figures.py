@@ -11,7 +11,7 @@ from specviz.analysis.acceptance.weak_spot import weak_spot
 from specviz.analysis.provenance import DEMONSTRATION
 from specviz.errors import InputError
 from specviz.figures import acceptance as figures
-from specviz.figures.rounds import round_heatmap, step_timeline
+from specviz.figures.explore.rounds import round_heatmap, step_timeline
 from specviz.trace.header import Counters
 from specviz.trace.rounds import from_server_counts
 from tests.acceptance.made import baseline, made, plain, pool_of, request, round_, stock

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from specviz.analysis.acceptance.calibration import calibration
 from specviz.analysis.acceptance.rejections import near_misses, rejected_pairs, worst_requests
 from specviz.analysis.states import slots_of
-from specviz.figures.acceptance_parts import visible
+from specviz.figures.parts import visible
 from tests.acceptance.made import N, made, pool_of, request, round_
 
 

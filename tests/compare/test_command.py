@@ -10,7 +10,7 @@ from specviz.analysis.compare.verdict import verdict_for
 from specviz.cli import main
 from specviz.engine.spec import parse_command
 from specviz.export.results_csv import results_csv
-from specviz.figures.compare_tables import launch_of
+from specviz.figures.compare.tables import launch_of
 from specviz.importers.files import load_files
 from specviz.importers.results import read_results
 from specviz.trace.file import write_trace

@@ -6,18 +6,19 @@ from specviz import catalogue
 from specviz.analysis.compare.comparison import Comparison
 from specviz.analysis.compare.verdict import verdict_for
 from specviz.analysis.provenance import DEMONSTRATION
-from specviz.figures import compare_cost, compare_load, compare_speed, race
-from specviz.figures.compare_published import published_speedups
+from specviz.figures.compare import cost, race, speed
+from specviz.figures.compare import load as compare_load
+from specviz.figures.compare.published import published_speedups
 from specviz.importers.files import load_files, traces_in
 from tests.compare.made import TEXT, rows, run, swapped, table
 
 FIGURES = [
-    compare_speed.speedup_by_method,
-    compare_speed.throughput_by_method,
-    compare_speed.speedup_against_n,
-    compare_cost.speedup_split,
-    compare_cost.kv_cache_room,
-    compare_cost.weights_memory,
+    speed.speedup_by_method,
+    speed.throughput_by_method,
+    speed.speedup_against_n,
+    cost.speedup_split,
+    cost.kv_cache_room,
+    cost.weights_memory,
     compare_load.speedup_against_concurrency,
     compare_load.throughput_against_user_speed,
 ]
@@ -64,7 +65,7 @@ def test_a_figure_without_its_data_says_what_is_missing(draw):
 
 def test_predictions_are_marked_apart_from_measurements():
     comparison = sweep()
-    figure = compare_speed.speedup_against_n(comparison, comparison.settings[0])
+    figure = speed.speedup_against_n(comparison, comparison.settings[0])
     _, predicted, measured = figure.data
     assert (predicted.x, measured.x) == ((1, 2, 3, 4, 5, 6), (2, 6))
     assert ["predicted" in text for text in predicted.hovertext] == [

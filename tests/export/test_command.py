@@ -12,7 +12,8 @@ from specviz.errors import InputError
 from specviz.export import registry
 from specviz.export.options import Options
 from specviz.export.subject import Subject
-from specviz.figures import profile, sampling
+from specviz.figures import profile
+from specviz.figures.profile import profilers
 from specviz.importers.files import open_file
 from specviz.importers.results import parse_results
 from specviz.trace.builder import Rows
@@ -71,7 +72,7 @@ def test_list_names_only_what_can_be_drawn(capsys):
     listed = {line.split()[0] for line in capsys.readouterr().out.splitlines() if line}
     assert {"tokens", "timeline", "phases", "8"} <= listed
     assert not {"race", "speedup", "kept-by-n"} & listed
-    assert {*profile.FIGURES, *sampling.FIGURES} <= registry.FIGURES.keys()
+    assert {*profile.FIGURES, *profilers.FIGURES} <= registry.FIGURES.keys()
 
 
 @pytest.mark.parametrize(

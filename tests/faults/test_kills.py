@@ -14,7 +14,7 @@ from specviz.cli import main
 from specviz.engine import installation
 from specviz.engine.launch import LaunchedEngine
 from specviz.engine.spec import make_spec
-from specviz.trace import library
+from specviz.library import saved_runs
 from tests.faults.conftest import wait_for
 from tests.faults.faulty_server import FAULT_ROUND
 
@@ -121,11 +121,11 @@ def test_a_killed_app_leaves_its_run_in_the_library(faulty, tmp_path, monkeypatc
     monkeypatch.setenv("SPECVIZ_DATA", str(tmp_path))
     with subprocess.Popen([sys.executable, "-c", APP]) as app:
         try:
-            wait_for(lambda: steps_in(library.runs_dir()) > 5)
+            wait_for(lambda: steps_in(saved_runs.runs_dir()) > 5)
         finally:
             app.kill()
     faulty.assert_nothing_left()
-    (run,) = [run for run in library.list_runs() if run.kind == "saved"]
+    (run,) = [run for run in saved_runs.list_runs() if run.kind == "saved"]
     assert rounds_in(run.path) >= 5
 
 

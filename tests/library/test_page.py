@@ -10,7 +10,7 @@ from streamlit.testing.v1 import AppTest
 from specviz import paths
 from specviz.engine.sweep import folder as sweeps
 from specviz.importers.scrubbing import without_secrets
-from specviz.trace import labels, library
+from specviz.library import labels, saved_runs
 from tests.library.logs import KEY, LOG
 from tests.sweep.kit import created
 
@@ -78,7 +78,7 @@ def test_a_running_sweep_is_kept_and_an_ended_one_deleted_and_restored(data):
 
 
 def test_a_visitor_sees_neither_the_library_nor_another_visitors_paste(data, examples, monkeypatch):
-    key = library.add((examples / "dflash.specviz").read_bytes(), "mine")
+    key = saved_runs.add((examples / "dflash.specviz").read_bytes(), "mine")
     labels.rename(key, "Private")
     assert "Private" in listed(opened(run=key))
     before = {path for path in data.rglob("*") if path.is_file()}

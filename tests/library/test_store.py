@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from specviz.errors import InputError
-from specviz.trace import labels, library, shelves, trash
+from specviz.library import labels, saved_runs, store, trash
 from specviz.trace.file import parse_trace, to_bytes
 from specviz.trace.journal import Journal
 from tests.trace.scripted import events, trace_of
@@ -28,11 +28,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarn
 @pytest.fixture(autouse=True)
 def key(tmp_path, monkeypatch):
     monkeypatch.setenv("SPECVIZ_DATA", str(tmp_path))
-    return library.add(RUN, "run")
+    return saved_runs.add(RUN, "run")
 
 
 def saved():
-    return {run.key: run for run in library.list_runs() if run.kind == "saved"}
+    return {run.key: run for run in saved_runs.list_runs() if run.kind == "saved"}
 
 
 def side_by_side(*jobs):
@@ -50,7 +50,7 @@ def test_a_name_and_notes_show_and_travel_and_the_file_is_untouched(key, name, n
     labels.rename(key, name)
     labels.annotate(key, notes)
     run = saved()[key]
-    exported = parse_trace(io.BytesIO(to_bytes(library.load(run.path))), "exported")
+    exported = parse_trace(io.BytesIO(to_bytes(saved_runs.load(run.path))), "exported")
     for header in (run.header, exported.header):
         assert (header.name, labels.notes_of(header)) == (" ".join(name.split()), notes.strip())
     assert run.path.read_bytes() == RUN
@@ -80,7 +80,7 @@ def test_delete_and_undo(key):
     ticket = trash.delete(key, "mine")
     assert not saved()
     assert [(one.ticket, one.title) for one in trash.contents()] == [(ticket, "mine")]
-    assert library.add(RUN, "again") == key
+    assert saved_runs.add(RUN, "again") == key
     assert saved()[key].header.name is None
     trash.restore(ticket)
     assert (saved()[key].header.name, trash.contents()) == ("mine", [])
@@ -97,26 +97,26 @@ def test_undo_never_replaces_another_file(key):
 def test_only_old_trash_and_abandoned_halves_are_cleared(key, tmp_path):
     ticket = trash.delete(key, "recent")
     (tmp_path / "trash" / "20200101-000000-0123abcd").mkdir()
-    old, fresh = (library.runs_dir() / f".{name}.partial" for name in ("old", "fresh"))
+    old, fresh = (saved_runs.runs_dir() / f".{name}.partial" for name in ("old", "fresh"))
     old.touch(), fresh.touch(), os.utime(old, (0, 0))
     trash.empty(timedelta(trash.KEPT_DAYS))
     assert [one.ticket for one in trash.contents()] == [ticket]
-    assert list(library.runs_dir().iterdir()) == [fresh]
+    assert list(saved_runs.runs_dir().iterdir()) == [fresh]
     trash.empty()
     assert not trash.contents()
 
 
 def test_a_damaged_file_is_listed_with_its_cause_and_can_be_deleted():
-    (library.runs_dir() / "cut.specviz").write_bytes(RUN[:200])
-    (damaged,) = library.list_damaged()
+    (saved_runs.runs_dir() / "cut.specviz").write_bytes(RUN[:200])
+    (damaged,) = saved_runs.list_damaged()
     assert damaged.cause.startswith("cut.specviz is damaged or cut short")
     trash.delete(damaged.key, "cut")
-    assert not library.list_damaged()
+    assert not saved_runs.list_damaged()
 
 
 def test_a_run_that_another_process_records_is_renamed_but_not_deleted():
-    path, written = library.new_run_path(), FORK.Event()
-    key = library.saved_key(path)
+    path, written = saved_runs.new_run_path(), FORK.Event()
+    key = saved_runs.saved_key(path)
 
     def record():
         journal = Journal(path)
@@ -137,7 +137,7 @@ def test_a_run_that_another_process_records_is_renamed_but_not_deleted():
         recorder.join()
     with saved()[key].path.open("rb"):
         trash.restore(trash.delete(key, "live"))
-    trace = library.load(saved()[key].path)
+    trace = saved_runs.load(saved()[key].path)
     assert (trace.header.name, len(trace.rounds)) == ("live", len(SCRIPT))
 
 
@@ -161,13 +161,13 @@ def churn(key, seed, rounds):
     for _ in range(rounds):
         with suppress(InputError):
             chance.choice(changes)()
-        assert not library.list_damaged()
+        assert not saved_runs.list_damaged()
 
 
 def assert_whole_after_restoring(key):
     for one in trash.contents():
         trash.restore(one.ticket)
-    assert [path.read_bytes() for path in shelves.files_of(key)] == [RUN]
+    assert [path.read_bytes() for path in store.files_of(key)] == [RUN]
     assert labels.read(key).notes == "kept"
 
 

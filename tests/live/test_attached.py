@@ -33,9 +33,9 @@ from specviz.engine.launch import free_port
 from specviz.engine.recording import Recording
 from specviz.engine.spec import make_spec
 from specviz.engine.workbench import Workbench
-from specviz.figures.player import player_data
+from specviz.figures.explore.player import player_data
+from specviz.library import saved_runs
 from specviz.prompts import Prompt, Sampling
-from specviz.trace import library
 from specviz.trace.model import Trace
 from tests.engines import (
     Setup,
@@ -291,8 +291,8 @@ def test_one_client_profiles_at_a_time_and_leaves_no_py_spy_when_it_goes(server,
 
 def test_the_button_profiles_a_runs_prompts_again_and_opens_the_result(server, py_spy, monkeypatch):
     def page(bench, trace):
-        from specviz.ui.profile_button import profile_button
-        from specviz.ui.runs import run_picker
+        from specviz.ui.profile.button import profile_button
+        from specviz.ui.sources.runs import run_picker
 
         run_picker()
         profile_button(bench, trace)
@@ -307,7 +307,7 @@ def test_the_button_profiles_a_runs_prompts_again_and_opens_the_result(server, p
     assert bench.error is None
     opened = app.run().query_params["run"]
     bench.stop()
-    path = next(run.path for run in library.list_runs() if run.key == opened)
+    path = next(run.path for run in saved_runs.list_runs() if run.key == opened)
     again = specviz.load(path)
     path.unlink()
     assert outputs_of(again) == outputs_of(earlier)

@@ -14,7 +14,7 @@ from specviz.analysis.timing import round_times
 from specviz.engine.recording import Recording
 from specviz.engine.spec import make_spec
 from specviz.errors import InputError
-from specviz.figures.player import player_data
+from specviz.figures.explore.player import player_data
 from specviz.prompts import Prompt, Sampling
 from specviz.trace.header import Counters
 from specviz.trace.model import Trace

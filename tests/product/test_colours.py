@@ -8,7 +8,7 @@ import pytest
 from coloraide import Color
 
 import specviz
-from specviz.figures.profile_parts import PHASE_COLOURS
+from specviz.figures.profile.parts import PHASE_COLOURS
 from specviz.figures.theme import STATE_COLOURS, label_colour
 from specviz.methods import METHODS
 

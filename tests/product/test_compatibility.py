@@ -9,7 +9,7 @@ import pytest
 import specviz
 from specviz.cli import main
 from specviz.engine.sweep import folder as sweeps
-from specviz.trace import library
+from specviz.library import saved_runs
 from tests.product.surface import PINNED, surface
 
 SAVED = Path(__file__).parent / "format-1"
@@ -42,7 +42,7 @@ def test_a_data_folder_of_format_1_keeps_its_names_sweeps_and_imports(
 
     data = shutil.copytree(SAVED, tmp_path / "data")
     monkeypatch.setenv("SPECVIZ_DATA", str(data))
-    own = {run.key: run.header for run in library.list_runs() if run.kind == "saved"}
+    own = {run.key: run.header for run in saved_runs.list_runs() if run.kind == "saved"}
     assert own.keys() == {"saved/killed", "saved/profiled"}
     assert own["saved/profiled"].name == "Named by its owner"
     assert own["saved/profiled"].notes == "With py-spy and operators."

@@ -14,7 +14,7 @@ from specviz.analysis.profile.phases import lane_of
 from specviz.analysis.profile.step_strips import engines_of, strip
 from specviz.errors import InputError
 from specviz.figures import profile
-from specviz.figures.timeline import data, timeline_data
+from specviz.figures.profile.timeline import data, timeline_data
 from tests.acceptance.made import round_, stock
 from tests.profile.made import any_steps, step, timed
 

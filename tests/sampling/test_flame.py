@@ -15,8 +15,8 @@ from specviz.analysis.profile.stack_phases import phase_of
 from specviz.engine.resending import workload_of
 from specviz.errors import InputError
 from specviz.export.speedscope import speedscope_json
-from specviz.figures import sampling
-from specviz.figures.flame import flame_data
+from specviz.figures.profile import profilers
+from specviz.figures.profile.flame import flame_data
 from specviz.trace.file import parse_trace, to_bytes
 from specviz.trace.model import Trace
 from tests.sampling.real import assert_operators_of_each_phase, assert_samples_follow_the_steps
@@ -174,14 +174,14 @@ def test_a_run_that_was_not_profiled_says_how_to_profile():
     trace = Trace(whole.header, four)
     assert reread(trace).tables == whole.tables
     assert all(
-        "specviz record --" in f(trace).layout.meta["missing"] for f in sampling.FIGURES.values()
+        "specviz record --" in f(trace).layout.meta["missing"] for f in profilers.FIGURES.values()
     )
     with pytest.raises(InputError, match="record --profile"):
         speedscope_json(trace)
 
 
 def test_a_functions_name_stays_text_in_a_figure():
-    figure = sampling.flame_graph(run([(["<a href=x>"], 5)]))
+    figure = profilers.flame_graph(run([(["<a href=x>"], 5)]))
     assert "<a " not in "".join(text for bar in figure.data for text in (*bar.text, *bar.hovertext))
 
 
@@ -193,8 +193,8 @@ def test_the_profiled_examples_are_real_small_and_name_no_folder(examples):
         assert_samples_follow_the_steps(trace, {"API server", "Engine core"})
         assert not any(folder in trace.header.model_dump_json() for folder in ("/tmp", "/home"))
     assert_operators_of_each_phase(drafted, {"prepare", "verify", "sample", "draft"})
-    figures = [draw(drafted) for draw in sampling.FIGURES.values()]
-    assert all(figure.data for figure in (*figures, sampling.stack_changes(drafted, baseline)))
+    figures = [draw(drafted) for draw in profilers.FIGURES.values()]
+    assert all(figure.data for figure in (*figures, profilers.stack_changes(drafted, baseline)))
 
 
 def test_a_runs_prompts_can_be_sent_again_but_not_a_picture_in_them(examples):

@@ -11,7 +11,7 @@ from tests.sweep.kit import CPU, created
 
 def page():
     from specviz.engine.sweep.folder import list_sweeps
-    from specviz.ui.sweep_panel import sweep_form, sweep_progress
+    from specviz.ui.compare.sweep_panel import sweep_form, sweep_progress
 
     sweep_form()
     for folder in list_sweeps()[:1]:

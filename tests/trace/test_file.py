@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 import specviz
 from specviz.analysis.summary import summarise
 from specviz.errors import InputError
-from specviz.figures.player import player_data
-from specviz.trace import library
+from specviz.figures.explore.player import player_data
+from specviz.library import saved_runs
 from specviz.trace.file import parse_trace, read_header, to_bytes, write_trace
 from specviz.trace.header import Header
 from specviz.trace.journal import Journal
@@ -135,12 +135,12 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path, monkeypatch):
 
 def test_the_library_lists_an_upload_once_and_a_killed_run_by_its_journal(tmp_path, monkeypatch):
     monkeypatch.setenv("SPECVIZ_DATA", str(tmp_path))
-    key = library.add(WHOLE, "a")
-    assert library.add(WHOLE, "b") == key
-    journal = journal_of(SCRIPT, library.new_run_path())
-    (library.runs_dir() / "junk.specviz").write_text("junk")
-    saved = {run.key for run in library.list_runs() if run.kind == "saved"}
-    assert saved == {key, library.saved_key(journal)}
+    key = saved_runs.add(WHOLE, "a")
+    assert saved_runs.add(WHOLE, "b") == key
+    journal = journal_of(SCRIPT, saved_runs.new_run_path())
+    (saved_runs.runs_dir() / "junk.specviz").write_text("junk")
+    saved = {run.key for run in saved_runs.list_runs() if run.kind == "saved"}
+    assert saved == {key, saved_runs.saved_key(journal)}
 
 
 def test_the_manual_describes_every_field(examples):

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 import specviz
 from specviz.export.formats import FORMATS
-from specviz.figures.player import player_data
+from specviz.figures.explore.player import player_data
 from specviz.trace.file import write_trace
 from tests.browser import running_app
 from tests.engines import QUICK_ENV, assert_rounds_rebuild_output

@@ -7,8 +7,8 @@ import pytest
 import specviz
 from specviz import paths
 from specviz.errors import InputError
-from specviz.ui import held_uploads
-from specviz.ui.held_uploads import Held
+from specviz.ui.sources import held_uploads
+from specviz.ui.sources.held_uploads import Held
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from specviz.engine.live_trace import grown
-from specviz.figures.player import player_data
+from specviz.figures.explore.player import player_data
 from specviz.trace.builder import Builder
 from specviz.trace.model import Trace
 from tests.trace.scripted import events, scripts, trace_of

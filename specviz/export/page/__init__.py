@@ -19,7 +19,8 @@ from specviz.export.options import Options
 from specviz.export.pictures.plots import bare
 from specviz.export.registry import Plot
 from specviz.export.subject import Subject, names_of
-from specviz.figures import player, race
+from specviz.figures.compare import race
+from specviz.figures.explore import player
 from specviz.formatting import count_of, one_line
 from specviz.trace.model import Trace
 

@@ -12,7 +12,7 @@ from specviz.export.pictures import svg, tokens
 from specviz.export.pictures.frame import Frame
 from specviz.export.pictures.tokens import LINE_EM, Pen
 from specviz.export.pictures.typeset import Box, Json, lines_of
-from specviz.figures.player import player_data
+from specviz.figures.explore.player import player_data
 from specviz.formatting import count_of
 from specviz.trace.model import Trace
 

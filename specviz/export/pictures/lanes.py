@@ -12,7 +12,7 @@ from specviz.export.pictures.frame import Frame
 from specviz.export.pictures.tokens import LINE_EM, Pen
 from specviz.export.pictures.typeset import Json, lines_of
 from specviz.export.subject import Subject, names_of
-from specviz.figures.race import race_data
+from specviz.figures.compare.race import race_data
 from specviz.formatting import count_of
 
 _FRAMES, _FRAME_MS = 60, 150

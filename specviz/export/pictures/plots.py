@@ -14,7 +14,7 @@ from specviz.export.pictures.browser import Page
 from specviz.export.pictures.frame import Frame
 from specviz.export.registry import Plot
 from specviz.figures import theme
-from specviz.figures.acceptance_parts import PAGE_INK
+from specviz.figures.parts import PAGE_INK
 
 _ONLY_ON_A_PAGE = re.compile(r"(?:^|(?<=[.;] ))(?:click|hover|drag|scroll)\b[^.]*\.?", re.I)
 _SOURCE_LINE_PX, _SOURCE_GAP_PX = 15, 6

@@ -9,7 +9,7 @@ from itertools import groupby
 from specviz.export.look import MONO, Palette
 from specviz.export.pictures import svg
 from specviz.export.pictures.typeset import Box, Json
-from specviz.figures.profile_parts import PHASE_COLOURS
+from specviz.figures.profile.parts import PHASE_COLOURS
 from specviz.figures.theme import STATE_COLOURS
 
 LINE_EM = 1.72

@@ -8,7 +8,7 @@ from specviz.figures.learn.data import Pair, learn_data
 __all__ = ["Pair", "css", "html", "javascript", "learn_data"]
 
 _SCRIPTS = (
-    "../player/dom.js",
+    "../dom.js",
     "parts.js",
     "film.js",
     "arithmetic.js",

@@ -1,0 +1,93 @@
+"""What happens as more requests are in flight."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import plotly.graph_objects as go
+
+from specviz.analysis.compare import crossover
+from specviz.analysis.compare.cells import Setting
+from specviz.analysis.compare.comparison import Comparison, Entry
+from specviz.figures import theme
+from specviz.figures.compare import style
+
+
+def speedup_against_concurrency(comparison: Comparison, setting: Setting) -> go.Figure:
+    title = "Speedup against concurrency"
+    entries = [entry for entry in comparison.at(setting, "concurrency") if entry.speedup]
+    loads = list(crossover.speedups(entries))
+    if len(loads) < 2:
+        why = (
+            "This needs a run and its baseline at two concurrencies or more. Sweep over "
+            "concurrency, or give a table a concurrency column."
+        )
+        return theme.missing(title, why)
+    guide = crossover.crossover_text(entries) or "Below the dashed line, the baseline is faster."
+    figure = theme.new_figure(title, guide, 360, showlegend=True)
+    lines = crossover.leading_lines(entries)
+    shown = [entry for line in lines for entry in line]
+    for line in lines:
+        gains = [entry.speedup for entry in line if entry.speedup]
+        values = [gain.value for gain in gains]
+        figure.add_scatter(
+            x=[entry.cell.setting.concurrency for entry in line], y=values, mode="lines+markers",
+            error_y=style.error_bars(values, [gain.interval for gain in gains]),
+            **_look(line, shown),
+        )  # fmt: skip
+    style.baseline_line(figure)
+    _mark_crossover(figure, entries)
+    gains = [entry.speedup for entry in shown if entry.speedup]
+    figure.update_xaxes(title="Requests in flight", type="log", tickvals=loads)
+    figure.update_yaxes(
+        title="Speedup, × baseline throughput",
+        range=style.room_for([1, *(g.value for g in gains)], [g.interval for g in gains]),
+    )
+    return style.with_source(figure, shown, "each N that leads its method somewhere")
+
+
+def _mark_crossover(figure: go.Figure, entries: list[Entry]) -> None:
+    found = crossover.crossover(crossover.speedups([e for e in entries if not e.unranked]))
+    if found:
+        figure.add_annotation(
+            name="crossover", x=math.log10(found.about), y=1, ax=0, ay=56, arrowhead=2,
+            text=f"stops paying near {found.about:.0f}", arrowcolor=theme.INK, arrowwidth=1.2,
+        )  # fmt: skip
+
+
+def throughput_against_user_speed(comparison: Comparison, setting: Setting) -> go.Figure:
+    title = "Throughput against per-user speed"
+    entries = [
+        e for e in comparison.at(setting, "concurrency") if e.throughput and e.cell.user_tok_s
+    ]
+    lines = crossover.leading_lines(entries)
+    if not lines:
+        why = "This needs each run's throughput and concurrency; a table may add tpot_ms."
+        return theme.missing(title, why)
+    guide = "Up and to the right is better. The number at a mark is the requests in flight."
+    figure = theme.new_figure(title, guide, 360, showlegend=True)
+    shown = [entry for line in lines for entry in line]
+    for line in lines:
+        figure.add_scatter(
+            x=[entry.cell.user_tok_s for entry in line], y=[entry.throughput for entry in line],
+            text=[str(entry.cell.setting.concurrency) for entry in line], cliponaxis=False,
+            textposition="top right", mode="lines+markers+text", **_look(line, shown),
+        )  # fmt: skip
+    timed = all(entry.cell.mean("tpot_ms") for entry in shown)
+    how = "1 / TPOT" if timed else "throughput / concurrency where TPOT is unknown"
+    figure.update_xaxes(title=f"Tokens a second for one user ({how})", rangemode="tozero")
+    figure.update_yaxes(title="Output tokens a second, all users", rangemode="tozero")
+    return style.with_source(figure, shown)
+
+
+def _look(line: list[Entry], among: list[Entry]) -> dict[str, Any]:
+    first = line[0]
+    colour = theme.method_colour(first.cell.method)
+    return {
+        "name": style.legend_name(first, first.cell.label),
+        "line": {"color": colour, "width": 2, "dash": "dot" if first.cell.demonstration else None},
+        "marker": {"size": 9, "symbol": style.symbol(first, among, by_n=True)},
+        "hovertext": list(map(style.hover, line)),
+        "hoverinfo": "text",
+    }

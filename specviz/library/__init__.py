@@ -1,0 +1,1 @@
+"""What a user has saved: runs, their names and notes, and the trash."""

@@ -1,0 +1,145 @@
+"""Which target, workload and set-up the Acceptance page looks at."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import streamlit as st
+
+from specviz.analysis.acceptance.pools import Pool, pools_of
+from specviz.analysis.acceptance.positions import Curve, family, pool_curve, table_curves
+from specviz.formatting import short_name
+from specviz.importers.results import plain_rows
+from specviz.trace.model import Trace
+from specviz.ui import address
+from specviz.ui.sources.run_sets import Source
+
+# The name of each control in the address.
+NAMES = {
+    "Target": "target",
+    "Prompts": "prompts",
+    "Prompt set": "dataset",
+    "Concurrency": "concurrency",
+    "Method and N": "setup",
+}
+_ALL, _IN_TABLE = "All, pooled", " (table)"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`curves` share a target and a workload. A table has `workloads`; runs have a `pool`."""
+
+    chosen: Curve
+    curves: Sequence[Curve]
+    workloads: Sequence[Curve] = ()
+    pool: Pool | None = None
+    keys: Sequence[str] = ()
+
+    @property
+    def run_keys(self) -> list[str]:
+        return [self.keys[run] for run in self.pool.runs] if self.pool else []
+
+
+def _pick(label: str, options: Iterable[str], default: str | None = None) -> str:
+    listed = list(dict.fromkeys(options))
+    return address.select(label, NAMES[label], listed, f"acceptance/{label}", default)
+
+
+def _pick_if_several(label: str, options: Iterable[str], default: str | None = None) -> str:
+    listed = list(dict.fromkeys(options))
+    return _pick(label, listed, default) if len(listed) > 1 else listed[0]
+
+
+def _target_names(curves: Sequence[Curve]) -> Callable[[Curve], str]:
+    """The shortest names that tell the targets apart."""
+    kinds = {(curve.target, curve.origin.hardware) for curve in curves}
+    names = {target for target, _ in kinds}
+    short = len(set(map(short_name, names))) == len(names)
+
+    def name(curve: Curve) -> str:
+        where = f" on {curve.origin.hardware or 'unknown hardware'}"
+        shown = short_name(curve.target) if short else curve.target
+        return shown + where * (len(kinds) > len(names))
+
+    return name
+
+
+def _setup(curve: Curve, among: Sequence[Curve]) -> str:
+    several = len({other.drafter for other in among if other.method == curve.method}) > 1
+    return f"{curve.label}, {curve.drafter}" if several else curve.label
+
+
+def _pick_setup(curves: Sequence[Curve], default: Curve | None = None) -> int:
+    """With no default, the one that fills the largest heatmap: the most N, at its longest."""
+
+    def telling(curve: Curve) -> tuple[int, ...]:
+        return (
+            bool(curve.cumulative),
+            len(family(curves, curve)),
+            curve.drafter is not None,
+            curve.n,
+        )
+
+    labels = [_setup(curve, curves) for curve in curves]
+    usual = _setup(default or max(curves, key=telling), curves)
+    return labels.index(_pick("Method and N", labels, usual))
+
+
+@lru_cache(maxsize=4)
+def _pooled(traces: tuple[Trace, ...]) -> list[tuple[Pool, Curve]]:
+    return [(pool, pool_curve(pool)) for pool in pools_of(traces)]
+
+
+def _holding(trace: Trace | None, pooled: Iterable[tuple[Pool, Curve]]) -> Curve | None:
+    return next((curve for pool, curve in pooled if trace in pool.traces), None)
+
+
+def _asked(trace: Trace, name: str) -> str:
+    return str(trace.header.asked.get(name) or "unknown")
+
+
+def _from_runs(source: Source, on_target: Callable[[Curve], bool]) -> Choice:
+    def pooled(runs: list[int]) -> list[tuple[Pool, Curve]]:
+        found = _pooled(tuple(source.traces[run] for run in runs))
+        return [(pool, curve) for pool, curve in found if on_target(curve)]
+
+    runs = list(range(len(source.traces)))
+    for label, name in (("Prompt set", "prompt_set"), ("Concurrency", "concurrency")):
+        values = {_asked(trace, name) for pool, _ in pooled(runs) for trace in pool.traces}
+        ordered = sorted(values, key=lambda value: value.zfill(9))
+        if len(values) > 1 and (wanted := _pick(label, [_ALL, *ordered])) != _ALL:
+            runs = [run for run in runs if _asked(source.traces[run], name) == wanted]
+    pools, curves = zip(*pooled(runs), strict=True)
+    index = _pick_setup(curves, _holding(source.chosen, pooled(runs)))
+    return Choice(curves[index], curves, pool=pools[index], keys=[source.keys[r] for r in runs])
+
+
+def _from_table(curves: Sequence[Curve]) -> Choice:
+    workload = _pick_if_several("Prompts", (curve.subject for curve in curves))
+    shown = [curve for curve in curves if curve.subject == workload]
+    chosen = shown[_pick_setup(shown)]
+    alike = [c for c in curves if (c.label, c.drafter) == (chosen.label, chosen.drafter)]
+    return Choice(chosen, shown, alike)
+
+
+@lru_cache(maxsize=4)
+def _listed(source: Source) -> list[Curve]:
+    return table_curves(plain_rows(source.results[len(source.traces) :])) if source.tables else []
+
+
+def pick(source: Source) -> Choice | None:
+    """Draws the controls. None when nothing in the source speculates."""
+    pooled, listed = _pooled(tuple(source.traces)), _listed(source)
+    measured = sorted((curve for _, curve in pooled), key=lambda curve: curve.origin.demonstration)
+    name = _target_names([*measured, *listed])
+    targets = [*map(name, measured), *(name(curve) + _IN_TABLE for curve in listed)]
+    if not targets:
+        return None
+    followed = _holding(source.chosen, pooled)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        target = _pick_if_several("Target", targets, name(followed) if followed else None)
+        if in_table := [curve for curve in listed if name(curve) + _IN_TABLE == target]:
+            return _from_table(in_table)
+        return _from_runs(source, lambda curve: name(curve) == target)

@@ -1,0 +1,112 @@
+"""The explainer as a Streamlit component, and the runs that it draws on."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import streamlit as st
+
+from specviz import paths
+from specviz.analysis import provenance
+from specviz.analysis.compare import cost_model
+from specviz.errors import InputError
+from specviz.figures import learn
+from specviz.figures.learn.facts import FIVE
+from specviz.library import saved_runs
+from specviz.trace.file import SUFFIX, read_header
+from specviz.trace.header import Header
+from specviz.trace.model import Trace
+from specviz.ui import shell
+from specviz.ui.sources import runs
+
+_EXAMPLE, _EXAMPLE_BASELINE = "1.7b-draft_model", "1.7b-baseline"
+_MOST_BASELINES = 4
+
+_MOUNT = """
+// The place goes into the address, so that a reload or a link comes back to it.
+function remember(place) {
+  const address = new URL(location.href);
+  for (const [name, value] of Object.entries(place)) {
+    if (value) address.searchParams.set(name, value);
+    else address.searchParams.delete(name);
+  }
+  history.replaceState(history.state, "", address);
+}
+
+export default function ({ data, parentElement }) {
+  const root = parentElement.querySelector(".learn");
+  root.learn ??= new Learn(root, remember);
+  root.learn.update(data);
+}
+"""
+
+# The page's own style does not reach inside a component, and holds that of the glossary terms.
+_CSS = (Path(__file__).parents[1] / "shell.css").read_text(encoding="utf-8") + learn.css()
+_component = st.components.v2.component(
+    "specviz_learn", html=learn.html(), css=_CSS, js=learn.javascript() + _MOUNT
+)
+
+
+def place_in_address() -> dict[str, Any]:
+    """Read before the run picker, which clears an address that names no run."""
+    return {"step": runs.number_in_address("step"), "method": st.query_params.get("method")}
+
+
+def is_example(choice: runs.Choice) -> bool:
+    return choice.key == f"example/{_EXAMPLE}"
+
+
+def _example(name: str) -> Trace:
+    return saved_runs.load(paths.examples_dir() / f"{name}{SUFFIX}")
+
+
+def _setting(header: Header) -> tuple[object, ...]:
+    asked = (header.asked.get(name) for name in ("prompt_set", "concurrency"))
+    return header.model, provenance.hardware(header), *asked
+
+
+def _baselines(key: str, header: Header) -> dict[str, Trace]:
+    """Headers narrow the field, so that few traces are opened."""
+    own = not shell.viewer_only()
+    known = {run.key: (run.path, run.header) for run in saved_runs.list_runs(with_saved=own)}
+    if own and (cell := saved_runs.find_sweep_run(key)):
+        known = {}
+        for path in sorted(cell.path.parent.glob(f"*{SUFFIX}")):
+            with suppress(InputError, OSError):
+                known[saved_runs.sweep_key(path)] = path, read_header(path)
+    found: dict[str, Trace] = {}
+    for name, (path, other) in known.items():
+        alike = other.method == "baseline" and _setting(other) == _setting(header)
+        if alike and other.asked.get("purpose") != "reference" and len(found) < _MOST_BASELINES:
+            with suppress(InputError, OSError):
+                found[name] = saved_runs.load(path)
+    return found
+
+
+def _compare_address(key: str, baseline: str | None) -> str:
+    if key.startswith("sweep/"):
+        return "compare?" + urlencode({"data": key.rpartition("/")[0]})
+    items = list(filter(None, [baseline, key]))
+    return "compare?" + urlencode({"data": "picked", "item": items}, doseq=True)
+
+
+@st.cache_resource(show_spinner=False, max_entries=8, hash_funcs={Trace: id})
+def _lesson(key: str, trace: Trace, baselines: dict[str, Trace]) -> tuple[dict[str, Any], object]:
+    """The traces are returned too: while they are held, no other can take their `id`."""
+    baseline = cost_model.baseline_for(trace, list(baselines.values()))
+    example = learn.Pair(_example(_EXAMPLE), _example(_EXAMPLE_BASELINE))
+    data = learn.learn_data(learn.Pair(trace, baseline), example, {m: _example(m) for m in FIVE})
+    baseline_key = next((name for name, other in baselines.items() if other is baseline), None)
+    return data | {"key": key, "compare": _compare_address(key, baseline_key)}, (trace, baselines)
+
+
+def lesson_of(key: str, trace: Trace) -> dict[str, Any]:
+    speculates = trace.header.method != "baseline"
+    return _lesson(key, trace, _baselines(key, trace.header) if speculates else {})[0]
+
+
+def show_lesson(lesson: dict[str, Any], place: dict[str, Any]) -> None:
+    _component(key="learn", data=lesson | {"place": place})

@@ -1,0 +1,73 @@
+"""The button that sends a run's prompts to the app's engine again, with the profilers on."""
+
+from __future__ import annotations
+
+import streamlit as st
+
+from specviz.analysis import provenance
+from specviz.engine.resending import workload_of
+from specviz.engine.workbench import Workbench
+from specviz.formatting import count_of, short_name
+from specviz.methods import describe
+from specviz.trace.model import Trace
+from specviz.ui import shell, text
+from specviz.ui.sources import runs
+
+_AWAITED = "awaited_profile"
+
+
+def _served(bench: Workbench) -> str:
+    if bench.engine is not None:
+        return f"{short_name(bench.engine.spec.model)} · {describe(bench.engine.spec.method).label}"
+    return provenance.run_label(bench.attached_header) if bench.attached_header else "the server"
+
+
+@st.fragment(run_every=0.5)
+def _progress(bench: Workbench) -> None:
+    progress, recording = bench.progress(), bench.conversation
+    if not bench.busy or recording is None:
+        st.rerun()
+    if progress and progress.state == "starting":
+        text.notice(progress.text)
+    else:
+        text.notice(f"Profiling. {count_of(recording.answered, 'request')} answered so far.")
+    st.button("Stop and keep", on_click=bench.cancel, icon=":material/stop_circle:")
+
+
+def _open_result(bench: Workbench) -> None:
+    key = st.session_state.pop(_AWAITED)
+    if bench.error:
+        text.notice(bench.error, "error")
+    elif key in runs.choices():
+        runs.choose(key)
+        st.rerun()
+
+
+def profile_button(bench: Workbench, trace: Trace) -> None:
+    text.section("Profile these prompts")
+    if _AWAITED in st.session_state:
+        if bench.busy:
+            _progress(bench)
+            return
+        _open_result(bench)
+    if not bench.has_engine:
+        text.fine("With an engine running, this run's prompts can be sent again under py-spy.")
+        st.page_link(
+            shell.page_file("explore"),
+            label="Start or attach an engine on Explore",
+            icon=":material/power_settings_new:",
+        )
+        return
+    with text.showing_errors():
+        workload = workload_of(trace)
+        text.fine(
+            f"Sends {count_of(len(workload.prompts), 'prompt')} of this run to the running engine "
+            f"({_served(bench)}) under py-spy, and opens the result as a new run."
+        )
+        with st.container(horizontal=True, vertical_alignment="center"):
+            pressed = st.button("Profile", type="primary", disabled=bench.busy)
+            restart = " (restarts the engine)" if bench.restarts_for_kernels else ""
+            kernels = st.checkbox(f"Also time operators{restart}", key="profile/kernels")
+        if pressed:
+            st.session_state[_AWAITED] = bench.profile(workload, kernels)
+            st.rerun()

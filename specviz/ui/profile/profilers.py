@@ -1,0 +1,141 @@
+"""The foot of the Profile page: the flame graph, its diff, and the operators."""
+
+from __future__ import annotations
+
+import streamlit as st
+
+from specviz.analysis.profile import flame, operators, samples
+from specviz.analysis.profile.samples import Cut
+from specviz.figures.profile import flame as flame_view
+from specviz.figures.profile import profilers
+from specviz.library import saved_runs
+from specviz.trace.model import Trace
+from specviz.ui import shell, text
+from specviz.ui.charts import show_figure
+from specviz.ui.profile.button import profile_button
+from specviz.ui.sources import runs
+
+_ALL, _NO_RUN = "all", "none"
+_MOUNT = """
+export default function ({ data, parentElement }) {
+  const root = parentElement.querySelector(".flame");
+  root.flame ??= new Flame(root);
+  root.flame.update(data);
+}
+"""
+
+_component = st.components.v2.component(
+    "specviz_flame",
+    html=flame_view.html(),
+    css=flame_view.css(),
+    js=flame_view.javascript() + _MOUNT,
+)
+
+
+def show_sampling(trace: Trace, choice_key: str, time_range_s: tuple[float, float] | None) -> None:
+    """`time_range_s` is on the clock of the steps' `host_start_s`."""
+    text.section(
+        "Flame graph",
+        "Each box is a Python function, under its caller, and as wide as the time spent in it, "
+        "running or waiting. Left to right is not time.",
+    )
+    for note in trace.header.profiling.notes if trace.header.profiling else ():
+        text.notice(note, "warning")
+    if samples.has_samples(trace):
+        _stacks(trace, choice_key, time_range_s)
+    else:
+        _offer_example()
+    if operators.captured_steps(trace):
+        _operators(trace, choice_key)
+    if not shell.viewer_only():
+        profile_button(shell.workbench(), trace)
+
+
+def _sampled_runs() -> list[str]:
+    """By their headers, so that no run is loaded to find out."""
+    listed = saved_runs.list_runs(with_saved=not shell.viewer_only())
+    return [run.key for run in listed if run.header.profiling and run.header.profiling.rate_hz]
+
+
+def _offer_example() -> None:
+    button = "" if shell.viewer_only() else " Or profile its prompts, below."
+    text.notice(profilers.NO_SAMPLES + button)
+    example = next((key for key in _sampled_runs() if key.startswith("example/")), None)
+    if example and st.button("Open a profiled example", icon=":material/local_fire_department:"):
+        runs.choose(example)
+        st.rerun()
+
+
+def _other_run(own_key: str) -> Trace | None:
+    choices, sampled = runs.choices(), _sampled_runs()
+    labels = {_NO_RUN: "No other run"} | {
+        key: choice.label
+        for key, choice in choices.items()
+        if key != own_key
+        and (key in sampled or (key.startswith("upload/") and samples.has_samples(choice.load())))
+    }
+    chosen = st.selectbox(
+        "Compare with", list(labels), format_func=labels.__getitem__, key=f"flame/other/{own_key}"
+    )
+    return None if chosen == _NO_RUN else choices[chosen].load()
+
+
+def _cut(trace: Trace, key: str, time_range_s: tuple[float, float] | None) -> Cut:
+    threads = samples.threads_of(trace)
+    place = st.selectbox(
+        "Thread",
+        range(len(threads)),
+        format_func=lambda place: threads[place].label,
+        key=f"flame/thread/{key}",
+        width=270,
+    )
+    thread = threads[place]
+    phases = samples.phase_ms(trace, Cut(thread)) if samples.runs_steps(trace, thread) else {}
+    phase = st.selectbox(
+        "Phase",
+        [_ALL, *phases],
+        format_func=lambda phase: "All phases" if phase == _ALL else phase,
+        key=f"flame/phase/{key}/{place}",
+        disabled=not phases,
+        width=150,
+    )
+    return Cut(thread, None if phase == _ALL else phase, time_range_s)
+
+
+@st.fragment
+def _stacks(trace: Trace, key: str, time_range_s: tuple[float, float] | None) -> None:
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        cut = _cut(trace, key, time_range_s)
+        other = _other_run(key)
+        all_frames = st.toggle(
+            "All frames",
+            key="flame/all_frames",
+            help="Also show the process's start-up, and the wrappers of torch and of the probe.",
+        )
+    comparable = other is not None and samples.has_samples(other)
+    diff = flame.diff(trace, other, cut, all_frames) if other and comparable else None
+    data = flame_view.flame_data(trace, cut, all_frames, diff)
+    if data is None:
+        text.notice(profilers.NONE_IN_CUT)
+        return
+    _component(key="flame", data=data)
+    if other is not None:
+        show_figure(profilers.stack_changes(trace, other, cut), "flame/changes")
+
+
+@st.fragment
+def _operators(trace: Trace, key: str) -> None:
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        host = operators.has_device_kernels(trace) and st.toggle(
+            "Operators on the host", key="operators/host", help="Off: kernels on the device."
+        )
+        on_device = operators.has_device_kernels(trace) and not host
+        phase = st.segmented_control(
+            "Operators of",
+            [_ALL, *operators.by_phase(trace, on_device)],
+            default=_ALL,
+            required=True,
+            format_func=lambda phase: "each phase" if phase == _ALL else phase,
+            key=f"operators/phase/{key}/{on_device}",
+        )
+    show_figure(profilers.top_operators(trace, None if phase == _ALL else phase, host), "operators")

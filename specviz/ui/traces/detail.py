@@ -1,0 +1,142 @@
+"""One entry of the library: what is wrong with it, its figures, and where it can go."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from html import escape
+
+import plotly.graph_objects as go
+import streamlit as st
+
+from specviz.errors import InputError
+from specviz.importers import saved
+from specviz.importers.files import Content
+from specviz.importers.imported import Imported
+from specviz.trace.model import Trace
+from specviz.ui import address, diagnosis, shell, text
+from specviz.ui.charts import show_figure
+from specviz.ui.export_menu import export_menu
+from specviz.ui.traces import edits
+from specviz.ui.traces import figures as library_figures
+from specviz.ui.traces.entries import Entry
+from specviz.ui.traces.listing import distinct_names
+
+_TOGETHER = "library_together"
+
+
+def show_entry(entry: Entry, entries: Sequence[Entry]) -> None:
+    try:
+        if entry.damage:
+            raise InputError(entry.damage)
+        with st.spinner("Reading"):
+            contents = entry.load()
+    except (InputError, OSError) as error:
+        text.headline("This file cannot be opened.")
+        _title(entry)
+        text.notice(str(error), "error")
+        _actions(entry, [], {})
+        _stored(entry, [])
+        return
+    if contents:
+        _diagnosed(entry, contents, [other for other in entries if other is not entry])
+    else:
+        text.headline("No cell of this sweep has finished, so there is nothing to judge yet.")
+        _title(entry)
+        _actions(entry, [], {})
+
+
+def _diagnosed(entry: Entry, contents: list[Content], others: Sequence[Entry]) -> None:
+    others = [other for other in others if not other.damage]
+    together = [other for other in others if other.key in address.get_all("with")]
+    sources = [*contents, *(content for other in together for content in other.load())]
+    found = diagnosis.diagnosis_of(sources)
+    # Of many runs, the worst finding would pass for a verdict on all.
+    lone = not together and (
+        entry.is_trace or (isinstance(contents[0], list) and len(contents[0]) == 1)
+    )
+    text.headline(f"{found.findings[0].title}." if found.alarmed and lone else found.headline)
+    _title(entry)
+    action_row = st.container()
+    run = _one_run(entry, contents[0])
+    figures = library_figures.figures_of(run) if run else {}
+    with action_row:
+        _actions(entry, contents, figures)
+    if run:
+        library_figures.show_numbers(run)
+    with st.container(key="library_findings"):
+        diagnosis.show_findings(sources)
+    if run:
+        library_figures.show_limits(run)
+    else:
+        text.fine("This holds several runs. Open it in Compare or Acceptance for their figures.")
+    _together_box(others, together)
+    for title, figure in figures.items():
+        show_figure(figure, f"library/{title}")
+    _stored(entry, contents)
+
+
+def _one_run(entry: Entry, content: Content) -> Trace | Imported | None:
+    if isinstance(content, list):
+        return library_figures.pick_run(content)
+    return content if isinstance(content, Trace) and not entry.is_sweep else None
+
+
+def _title(entry: Entry) -> None:
+    notes = f'<span class="sv-notes">{escape(entry.notes)}</span>' if entry.notes else ""
+    st.html(
+        f'<p class="sv-entry"><strong>{escape(entry.name)}</strong> '
+        f"<span>{escape(entry.caption)}</span>{notes}</p>"
+    )
+
+
+def _links(entry: Entry) -> None:
+    data = "opened" if entry.key.startswith("opened/") else entry.key
+    place = {"run": entry.key} if entry.is_trace else {"data": data}
+    pages = ("explore", "learn", "acceptance", "compare", "profile")
+    with st.popover("Open in", icon=":material/open_in_new:", key=f"links/{entry.key}"):
+        for page in pages if entry.is_trace else ("compare", "acceptance"):
+            title, icon = shell.PAGES[page]
+            st.page_link(shell.page_file(page), label=title, icon=icon, query_params=place)
+
+
+def _stored(entry: Entry, contents: Sequence[Content]) -> None:
+    """Export writes a trace. Anything else is offered as stored: of a log, what was read of it."""
+    if not entry.own or entry.path is None:
+        return
+    text.fine(f"Stored as {entry.path}")
+    if entry.path.is_file() and not (contents and entry.is_trace):
+        name = entry.path.name + (
+            saved.SUFFIX if contents and isinstance(contents[0], list) else ""
+        )
+        st.download_button(
+            "Download the stored file", entry.path.read_bytes, name, on_click="ignore"
+        )
+
+
+def _actions(entry: Entry, contents: Sequence[Content], figures: Mapping[str, go.Figure]) -> None:
+    traces = [content for content in contents if isinstance(content, Trace)]
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if contents or (entry.is_sweep and not entry.damage):
+            _links(entry)
+        copies = {title: partial(go.Figure, figure) for title, figure in figures.items()}
+        export_menu(
+            traces, figures=copies, key="library_export", about="" if traces else entry.name
+        )
+        if entry.own:
+            with st.popover("Name and notes", icon=":material/edit:", key=f"label/{entry.key}"):
+                edits.label_fields(entry)
+            edits.delete_button(entry)
+
+
+def _together_box(others: Sequence[Entry], together: Sequence[Entry]) -> None:
+    names = distinct_names(others)
+    st.session_state[_TOGETHER] = [entry.key for entry in together]
+    st.multiselect(
+        "Diagnose together with",
+        list(names),
+        format_func=names.__getitem__,
+        placeholder="Its baseline, its server's log or a benchmark: more rules can then be checked",
+        on_change=lambda: address.edit(**{"with": st.session_state[_TOGETHER]}),
+        key=_TOGETHER,
+    )
