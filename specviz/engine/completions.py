@@ -28,9 +28,13 @@ def request_body(prompt: Prompt, messages: list[Message], sampling: Sampling) ->
     if prompt.tools:
         body |= {"tools": prompt.tools, "tool_choice": prompt.tool_choice or "auto"}
     if sampling.thinking is not None:
-        # Qwen and Gemma templates read the first name, DeepSeek's and Kimi's the second.
-        switches = dict.fromkeys(("enable_thinking", "thinking"), sampling.thinking)
-        body["chat_template_kwargs"] = switches
+        # Qwen and Gemma templates read the first name, DeepSeek's and Kimi's the second, and
+        # MiniMax-M3's the third. A template ignores those that it does not know.
+        body["chat_template_kwargs"] = {
+            "enable_thinking": sampling.thinking,
+            "thinking": sampling.thinking,
+            "thinking_mode": "enabled" if sampling.thinking else "disabled",
+        }
     return body | {"messages": messages}
 
 
