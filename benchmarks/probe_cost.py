@@ -17,7 +17,7 @@ import torch
 from benchmarks.report import print_table
 from benchmarks.stand_in import V1, V2, Probed, Turn, worker_id
 from specviz import wire
-from specviz.probe import spool
+from specviz.wire import spool
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 N = 7

@@ -30,11 +30,11 @@ from specviz.engine.launch import LaunchedEngine
 from specviz.engine.saving import SavedRecording
 from specviz.engine.spec import make_spec
 from specviz.errors import SpecvizError
-from specviz.probe import spool
 from specviz.prompts import Prompt, Sampling
 from specviz.trace.file import read_trace
 from specviz.trace.header import Counters
 from specviz.trace.model import Trace
+from specviz.wire import spool
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CLIENTS = 32
@@ -98,7 +98,7 @@ def memory_mib(engine: LaunchedEngine) -> dict[str, float]:
             name = "API server" if process.ppid() == engine.pid else "Engine and its workers"
             sizes[name] += process.memory_info().rss / MIB
     sizes["Recorder"] = psutil.Process().memory_info().rss / MIB
-    for segment in engine.endpoint.spool.glob("*.jsonl") if engine.endpoint.spool else ():
+    for segment in engine.endpoint.spool.glob("*.frames") if engine.endpoint.spool else ():
         with contextlib.suppress(FileNotFoundError):
             sizes[SPOOL] += segment.stat().st_size / MIB
     return sizes

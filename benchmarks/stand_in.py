@@ -19,14 +19,16 @@ from specviz.probe import device as devices
 from specviz.probe.arming import adapter_for
 from specviz.probe.capture import Capture
 from specviz.probe.drain import Drain
-from specviz.probe.records import Record, Recorder
+from specviz.probe.records import Recorder
+from specviz.wire import frames, json_records
+from specviz.wire.frames import Record
 
 PROMPT = [1, 2, 3]
 GARBAGE = 7_777_777
 
 
-def worker_id(number: int, level: wire.Level = "tokens") -> str:
-    return f"chatcmpl-{wire.request_id(wire.reader_tag('secret'), level, number)}-0a1b2c3d"
+def worker_id(number: int, level: wire.Level = "tokens", secret: str = "secret") -> str:
+    return f"chatcmpl-{wire.request_id(wire.reader_tag(secret), level, number)}-0a1b2c3d"
 
 
 @dataclass
@@ -113,6 +115,7 @@ class V1(_Runner):
         self.metadata = Fields(
             draft_token_ids=self._tensor([token for turn in turns for token in turn.drafts]),
             num_draft_tokens=counts,
+            cu_num_sampled_tokens=self._tensor(self.offsets[1:]),
             cu_num_draft_tokens=self._tensor(np.cumsum(counts)),
         )
         return [self.sampled, self.metadata.draft_token_ids]
@@ -203,14 +206,19 @@ class Probed:
         self,
         runner: V1 | V2,
         device: devices.Device | None = None,
-        write: Callable[[Sequence[Record]], None] | None = None,
+        write: Callable[[Sequence[bytes]], None] | None = None,
         share: bool = False,
     ) -> None:
         self.runner, self.records = runner, list[Record]()
+        self.frames: list[bytes] = []
         self.device = device or devices.for_torch(runner.device)
         self.capture = Capture(self.device, runner.n, share)
-        self.drain = Drain(self.capture, Recorder(self.device), write or self.records.extend)
+        self.drain = Drain(self.capture, Recorder(self.device), write or self._keep)
         adapter_for(runner).install(self.capture)
+
+    def _keep(self, written: Sequence[bytes]) -> None:
+        self.frames += written
+        self.records += map(json_records.as_rows, frames.decode(b"".join(written)))
 
     def step(self, *turns: Turn, finished: Sequence[str] = ()) -> Any:
         return self.runner.run(self.runner.load(turns, finished))
@@ -218,4 +226,5 @@ class Probed:
     def rounds(self) -> list[Record]:
         self.drain.flush()
         steps = [record for record in self.records if record["kind"] == "step"]
-        return [dict(zip(s["fields"], row, strict=True)) for s in steps for row in s["rows"]]
+        rounds = [(s["index"], row) for s in steps for row in json_records.named_rows(s)]
+        return [row for _, row in sorted(rounds, key=lambda pair: (pair[0], pair[1]["id"]))]

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from specviz import wire
-from specviz.engine import salvage
 from specviz.engine.client import Client, UnreachableError
 from specviz.trace.builder import Event
+from specviz.wire import json_records, spool
 
 RECONNECT_S = 20.0
 
@@ -33,9 +33,14 @@ class Follower:
 
     def _salvage(self) -> None:
         if (folder := self._client.endpoint.spool) is not None:
-            for engine, cursor in self._cursors.items():
-                for record in salvage.records_after(folder, int(engine), cursor, self._reader):
-                    self._emit(record)
+            cursors = {int(engine): cursor for engine, cursor in self._cursors.items()}
+            while True:
+                page = spool.read(folder, cursors, self._reader)
+                for record in page.records():
+                    self._emit(json_records.as_rows(record))
+                if page.caught_up:
+                    return
+                cursors = page.cursors
 
     async def _ask(self, wait_s: float) -> Any:
         asked = self._asked | {"cursors": self._cursors, "wait_s": wait_s}

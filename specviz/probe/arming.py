@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from specviz import wire
-from specviz.probe import device, spool
+from specviz.probe import device
 from specviz.probe.capture import Capture, logger
 from specviz.probe.drain import Drain
 from specviz.probe.kernels import KernelCapture
@@ -17,6 +17,7 @@ from specviz.probe.records import Recorder
 from specviz.probe.resolved import read_setup
 from specviz.probe.runner_v1 import RunnerV1
 from specviz.probe.runner_v2 import RunnerV2
+from specviz.wire import spool
 
 
 def adapter_for(runner: Any) -> RunnerV1 | RunnerV2:
@@ -67,8 +68,8 @@ def _start(worker: Any, folder: Path, engine: int, status: dict[str, Any]) -> Ke
 
     kernels = KernelCapture(worker, capture, folder / f"kernels-{engine}.json")
 
-    def write(records: Sequence[dict[str, Any]]) -> None:
-        writer.append([*kernels.notices(), *records])
+    def write(frames: Sequence[bytes]) -> None:
+        writer.append([*map(spool.encode, kernels.notices()), *frames])
 
     adapter.install(capture)
     Drain(capture, recorder, write, report).start()

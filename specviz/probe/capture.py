@@ -9,13 +9,14 @@ from __future__ import annotations
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from specviz import wire
 from specviz.probe import grammar
 from specviz.probe.device import Device
-from specviz.probe.step import Admitted, Finished, Step
+from specviz.probe.step import Admitted, Audience, Finished, Notice, Step
+from specviz.wire.frames import WATCHERS
 
 MAX_WAITING_STEPS = 512
 MAX_WAITING_ITEMS = 65_536
@@ -25,22 +26,35 @@ logger = logging.getLogger("vllm.specviz")
 Hook = Callable[..., None]
 
 
+def describe_fault(where: str, error: Exception) -> str:
+    return f"The probe failed in {where}: {type(error).__name__}: {str(error)[:300]}"
+
+
+def no_probs(error: Exception) -> dict[str, Any]:
+    """The record that tells a reader why its rounds have no probabilities."""
+    return {"kind": "no_probs", "reason": str(error)[:300].rstrip(".") or type(error).__name__}
+
+
 class Capture:
     def __init__(self, device: Device, max_drafts: int, share: bool = False) -> None:
         self.device = device
         self.step: Step | None = None
-        self.waiting: deque[Step | Admitted | Finished] = deque()
+        self.waiting: deque[Step | Admitted | Finished | Notice] = deque()
         self.wanting_probs: set[str] = set()
+        # The latest faults, how many there have been, and how many since a step was recorded.
         self.faults: list[str] = []
+        self.fault_count = self.faults_in_a_row = 0
+        self.given_up = False
         # Each counter has one writer: `drained` the drain thread, the others the engine's.
         self.queued = self.drained = self.dropped = 0
         self._max_drafts = max_drafts
         self._share = share
-        self._tracked: set[str] = set()
+        self._readers: dict[str, str] = {}
         self._proposals: dict[str, list[int]] = {}
         self._has_grammar = False
         self._device_phase = ""
         self._steps_seen = 0
+        self._last_logged = ""
 
     def hook(
         self, owner: Any, name: str, before: Hook | None = None, after: Hook | None = None
@@ -96,18 +110,28 @@ class Capture:
         self.dropped += 1
         self.fault(where, error)
 
-    def fault(self, where: str, error: Exception) -> None:
+    def fault(self, where: str, error: Exception, passing: bool = False) -> None:
+        """Tells every reader. Too many in a row turn the probe off, unless they are `passing`."""
         if self.given_up:
             return
-        message = f"The probe failed in {where}: {type(error).__name__}: {str(error)[:300]}"
-        if len(self.faults) + 1 == MAX_FAULTS:
-            message += f" After {MAX_FAULTS} faults it is off until the server restarts."
-        logger.warning("specviz: %s", message, exc_info=not self.faults)
-        self.faults.append(message)
+        message = self._logged(where, error)
+        self.faults_in_a_row += not passing
+        if self.faults_in_a_row >= MAX_FAULTS:
+            self.given_up = True
+            message += f" After {MAX_FAULTS} faults in a row it is off until the server restarts."
+        self.faults = [*self.faults[1 - MAX_FAULTS :], message]
+        self.fault_count += 1
 
-    @property
-    def given_up(self) -> bool:
-        return len(self.faults) >= MAX_FAULTS
+    def _logged(self, where: str, error: Exception) -> str:
+        message = describe_fault(where, error)
+        if message != self._last_logged:
+            logger.warning("specviz: %s", message, exc_info=not self._last_logged)
+            self._last_logged = message
+        return message
+
+    def _tell_readers_of(self, request_ids: Iterable[str], record: dict[str, Any]) -> None:
+        readers = {self._readers[i] for i in request_ids if i in self._readers}
+        self._queue(Notice(readers, record))
 
     def enter(self, phase: str) -> None:
         if self.step is not None:
@@ -123,12 +147,15 @@ class Capture:
         return lambda *_, **__: self.enter(phase)
 
     def add_probabilities(self, step: Step, measure: Callable[[], Any]) -> None:
-        """Running out of memory here costs the probabilities, and not the round."""
+        """A fault here costs this step's requests their probabilities, and nothing else."""
         self.enter("probe")
         try:
             step.probabilities = measure()
         except Exception as error:
-            self.fault("probabilities", error)
+            self._logged("probabilities", error)
+            asking = self.wanting_probs.intersection(step.ids)
+            self.wanting_probs -= asking
+            self._tell_readers_of(asking, no_probs(error))
 
     def _begin(self, scheduled: Any) -> None:
         if scheduled.finished_req_ids:
@@ -139,8 +166,8 @@ class Capture:
         if not tokens:
             return
         self._steps_seen += 1
-        self._has_grammar = bool(self._tracked) and scheduled.has_structured_output_requests
-        if not self._tracked or self._tracked.isdisjoint(tokens):
+        self._has_grammar = bool(self._readers) and scheduled.has_structured_output_requests
+        if not self._readers or self._readers.keys().isdisjoint(tokens):
             return
         if self.queued - self.drained >= MAX_WAITING_STEPS:
             self.dropped += 1
@@ -161,35 +188,47 @@ class Capture:
         self.enter("prepare")
 
     def _admit(self, request: Any) -> None:
-        request_id = request.req_id
-        tag = wire.parse_worker_id(request_id)
+        worker_id = request.req_id
         # V2 admits a request again after a preemption.
-        if request_id in self._tracked or not (tag or self._share):
+        if worker_id in self._readers:
             return
-        self._tracked.add(request_id)
-        if tag and tag.level == "probs":
-            self.wanting_probs.add(request_id)
-        prompt = request.prompt_token_ids
-        admitted = Admitted(
-            request_id,
-            getattr(request, "prompt_len", None) or len(prompt or request.prompt_embeds),
-            request.num_computed_tokens,
-            getattr(request.sampling_params, "temperature", None),
-            list(prompt) if self._share and prompt else None,
-        )
+        arguments = getattr(request.sampling_params, "extra_args", None) or {}
+        known_as = wire.tagged_id(worker_id, arguments.get(wire.TAG_ARGUMENT))
+        tag = wire.parse_worker_id(known_as)
+        if tag is None and not self._share:
+            return
+        audience = Audience(tag.reader, tag.level == "probs") if tag else Audience(WATCHERS, False)
+        try:
+            prompt = request.prompt_token_ids
+            admitted = Admitted(
+                worker_id,
+                audience,
+                known_as,
+                getattr(request, "prompt_len", None) or len(prompt or request.prompt_embeds),
+                request.num_computed_tokens,
+                getattr(request.sampling_params, "temperature", None),
+                list(prompt) if self._share and prompt else None,
+            )
+        except Exception as error:
+            fault = {"kind": "trouble", "faults": [self._logged("admitting a request", error)]}
+            self._queue(Notice({audience.reader}, fault))
+            return
+        self._readers[worker_id] = audience.reader
+        if audience.probs:
+            self.wanting_probs.add(worker_id)
         self._queue(admitted)
 
     def _finish(self, ids: set[str]) -> None:
-        # A request cancelled while it waited was never tracked, yet its reader waits for this.
-        ours = [i for i in ids if i in self._tracked or wire.parse_worker_id(i)]
+        # A request cancelled while it waited was never admitted, yet its reader waits for this.
+        ours = [i for i in ids if i in self._readers or wire.parse_worker_id(i)]
         if ours:
-            self._tracked.difference_update(ours)
             self.wanting_probs.difference_update(ours)
             for request_id in ours:
+                self._readers.pop(request_id, None)
                 self._proposals.pop(request_id, None)
             self._queue(Finished(ours))
 
-    def _queue(self, notice: Admitted | Finished) -> None:
+    def _queue(self, notice: Admitted | Finished | Notice) -> None:
         if len(self.waiting) < MAX_WAITING_ITEMS:
             self.waiting.append(notice)
         else:
@@ -197,14 +236,19 @@ class Capture:
 
     def _keep_proposals(self, drafts: Any) -> None:
         for request_id, tokens in zip(drafts.req_ids, drafts.draft_token_ids, strict=False):
-            if request_id in self._tracked:
+            if request_id in self._readers:
                 self._proposals[request_id] = [token for token in tokens if token >= 0]
 
     def _check_grammar(self, grammar_output: Any) -> None:
-        if grammar_output is not None and self.step is not None:
+        if grammar_output is None or self.step is None:
+            return
+        try:
             self.step.violations = grammar.find_violations(
                 grammar_output, self.step.slots, self._proposals, self._max_drafts
             )
+        except Exception as error:
+            fault = {"kind": "trouble", "faults": [self._logged("reading a grammar", error)]}
+            self._tell_readers_of(grammar_output.structured_output_request_ids, fault)
 
     def _end(self, _: Any) -> None:
         step = self.step

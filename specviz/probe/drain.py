@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable, Sequence
 
 from specviz.probe.capture import Capture
-from specviz.probe.records import Record, Recorder
+from specviz.probe.records import Recorder
 from specviz.probe.step import Step
+from specviz.wire import frames
 
 # Polling spares the engine's thread a wake-up call each step, and strands no round when it idles.
 POLL_S = 0.02
@@ -19,7 +20,7 @@ class Drain:
         self,
         capture: Capture,
         recorder: Recorder,
-        write: Callable[[Sequence[Record]], None],
+        write: Callable[[Sequence[bytes]], None],
         report: Callable[[list[str], int], None] = lambda faults, dropped: None,
     ) -> None:
         self._capture, self._recorder = capture, recorder
@@ -36,38 +37,42 @@ class Drain:
             self.flush()
 
     def flush(self) -> None:
-        records = self._ready_records()
         capture = self._capture
-        faults, dropped = list(capture.faults), capture.dropped + self._unreadable
-        troubled = len(faults) > self._told_faults or dropped > self._told_dropped
+        ready = self._ready_frames()
+        fault_count, dropped = capture.fault_count, capture.dropped + self._unreadable
+        new_faults = fault_count - self._told_faults
+        troubled = new_faults > 0 or dropped > self._told_dropped
         if troubled:
             trouble = {
                 "kind": "trouble",
-                "faults": faults[self._told_faults :],
+                "faults": capture.faults[-new_faults:] if new_faults else [],
                 "dropped": dropped - self._told_dropped,
                 "given_up": capture.given_up,
             }
-            records.insert(0, trouble)
+            ready.insert(0, frames.encode(trouble))
         try:
-            if records:
-                self._write(records)
+            if ready:
+                self._write(ready)
             if troubled:
-                self._told_faults, self._told_dropped = len(faults), dropped
-                self._report(faults, dropped)
+                self._told_faults, self._told_dropped = fault_count, dropped
+                self._report(capture.faults, dropped)
         except Exception as error:
-            capture.fault("writing its spool", error)
+            capture.fault("writing its spool", error, passing=True)
 
-    def _ready_records(self) -> list[Record]:
-        capture, records = self._capture, []
+    def _ready_frames(self) -> list[bytes]:
+        capture = self._capture
+        ready: list[bytes] = []
         while capture.waiting:
             item = capture.waiting[0]
             try:
                 if isinstance(item, Step) and not capture.device.reached(item.marks[-1][1]):
                     break
-                records.append(self._recorder.record(item))
+                ready += self._recorder.frames_of(item)
+                if isinstance(item, Step):
+                    capture.faults_in_a_row = 0
             except Exception as error:
                 self._unreadable += 1
                 capture.fault("reading a step", error)
             capture.waiting.popleft()
             capture.drained += isinstance(item, Step)
-        return records
+        return ready

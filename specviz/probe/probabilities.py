@@ -6,13 +6,25 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from specviz.probe.device import Device
+from specviz.wire.round_arrays import ALTERNATIVES
 
-ALTERNATIVES = 5
 # vLLM's memory profiling budgets nothing for the probe, so softmaxes are taken in pieces.
 CHUNK_BYTES = 32 << 20
+
+
+class ProbabilityArrays(NamedTuple):
+    """A row for each request in `ids`, and a column for each slot of its round."""
+
+    ids: list[str]
+    draft: np.ndarray
+    emitted: np.ndarray
+    top_ids: np.ndarray
+    top_probs: np.ndarray
+    drafter: np.ndarray | None
 
 
 @dataclass(slots=True)
@@ -24,6 +36,13 @@ class Probabilities:
     top_probs: torch.Tensor
     top_ids: torch.Tensor
     drafter: torch.Tensor | None
+
+    def read(self) -> ProbabilityArrays:
+        """For the drain thread, once the copies have landed."""
+        chosen = self.drafts_and_sampled.numpy()
+        drafter = None if self.drafter is None else self.drafter.numpy()
+        top = self.top_ids.numpy(), self.top_probs.numpy()
+        return ProbabilityArrays(self.ids, chosen[..., 0], chosen[..., 1], *top, drafter)
 
 
 class Verification(NamedTuple):

@@ -1,182 +1,237 @@
-"""Turns a step whose copies have landed into a JSON record. Runs on the drain thread."""
+"""Turns what the engine's thread queued into frames for its readers. Runs on the drain thread.
+
+That thread shares the interpreter lock with the engine, so a step is handled as whole columns.
+"""
 
 from __future__ import annotations
 
-import math
-import time
-from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from collections import defaultdict
+from itertools import compress, repeat
 
+import numpy as np
+
+from specviz import wire
+from specviz.probe.capture import no_probs
 from specviz.probe.device import Device
-from specviz.probe.probabilities import Probabilities
-from specviz.probe.step import Admitted, Finished, Step
+from specviz.probe.step import Admitted, Audience, Batch, Finished, Notice, Step
+from specviz.probe.step_clock import StepClock
+from specviz.wire import frames, round_arrays
 
-Record = dict[str, Any]
-ROUND_FIELDS = (
-    "id", "position", "context_len", "scheduled", "drafted", "verified", "draft_token_ids",
-    "sampled_token_ids", "padded", "invalid_from", "probs",
-)  # fmt: skip
-_TIMED_PHASES = ("prepare", "verify", "sample", "draft", "probe")
-_IDLE_S = 0.25
+_ADMITTED_FIELDS = ("id", "prompt_len", "cached_tokens", "temperature", "prompt_token_ids")
+# What a request's next round inherits from its admission and its last step.
+_STATE = np.dtype([("audience", int), ("prompt_len", int), ("proposed", bool), ("last_token", int)])
 
 
-@dataclass(slots=True)
-class _Request:
-    """What a request's next round inherits from its last step."""
+class _Requests:
+    """The requests that are being recorded, each with a row of `state`. Row 0 is for all others."""
 
-    prompt_len: int
-    has_proposal: bool = False
-    last_token: int = -1
-    confidence: list[float] | None = None
+    def __init__(self) -> None:
+        self.rows: dict[str, int] = {}
+        self.admissions: dict[int, Admitted] = {}
+        self.renamed: dict[str, str] = {}
+        self.confidence: dict[str, np.ndarray] = {}
+        self.state = np.zeros(1, _STATE)
+        self._free: list[int] = []
 
+    def admit(self, admitted: Admitted) -> None:
+        if not self._free:
+            size = len(self.state)
+            self.state = np.concatenate([self.state, np.zeros(size, _STATE)])
+            self._free = list(range(size, 2 * size))
+        row = self.rows[admitted.worker_id] = self._free.pop()
+        self.admissions[row] = admitted._replace(prompt_token_ids=None)
+        # Equal for the requests of one audience, and 0 for none of them.
+        self.state[row] = (hash(admitted.audience) or 1, admitted.prompt_len, False, -1)
+        if admitted.id != admitted.worker_id:
+            self.renamed[admitted.worker_id] = admitted.id
 
-def _rounded(values: Iterable[float]) -> list[float | None]:
-    return [float(f"{value:.5g}") if math.isfinite(value) else None for value in values]
+    def release(self, worker_id: str) -> Admitted | None:
+        row = self.rows.pop(worker_id, None)
+        if row is None:
+            return None
+        self._free.append(row)
+        self.renamed.pop(worker_id, None)
+        self.confidence.pop(worker_id, None)
+        return self.admissions.pop(row)
 
 
 class Recorder:
     def __init__(
         self, device: Device, counts_whole_proposal: bool = False, fills_misses: bool = False
     ) -> None:
-        self._device = device
         self._counts_whole_proposal = counts_whole_proposal
         self._fills_misses = fills_misses
-        self._requests: dict[str, _Request] = {}
-        self._wall_clock_s = time.time() - time.perf_counter()
-        self._previous: tuple[Any, float, float] | None = None
+        self._clock = StepClock(device)
+        self._requests = _Requests()
+        self._width = 1
 
-    def record(self, item: Step | Admitted | Finished) -> Record:
-        if isinstance(item, Admitted):
-            self._requests[item.id] = _Request(item.prompt_len)
-            return {"kind": "admitted", "fields": Admitted._fields, "rows": [item]}
+    def frames_of(self, item: Step | Admitted | Finished | Notice) -> list[bytes]:
+        if isinstance(item, Step):
+            return self._step(item)
         if isinstance(item, Finished):
-            for request_id in item.ids:
-                self._requests.pop(request_id, None)
-            return {"kind": "finished", "fields": ["id"], "rows": [[i] for i in item.ids]}
-        return {"kind": "step", "index": item.index, **self._times(item), **self._rounds(item)}
+            return self._finished(item.worker_ids)
+        if isinstance(item, Notice):
+            return [frames.encode(item.record, reader) for reader in item.readers]
+        self._requests.admit(item)
+        row = [getattr(item, name) for name in _ADMITTED_FIELDS]
+        record = {"kind": "admitted", "fields": _ADMITTED_FIELDS, "rows": [row]}
+        return [frames.encode(record, item.audience.reader)]
 
-    def _times(self, step: Step) -> Record:
-        device_phase, first, host_start_s = step.marks[0]
-        elapsed, used = self._device.elapsed_ms, []
-        times = dict.fromkeys(_TIMED_PHASES, 0.0)
-        host_times = times.copy()
-        at_ms = output_ms = 0.0
-        for (phase, _, host_s), (next_phase, next_mark, next_host_s) in pairwise(step.marks):
-            if phase in times:
-                host_times[phase] += (next_host_s - host_s) * 1e3
-            if next_mark is None:
-                continue
-            next_ms = elapsed(first, next_mark)
-            if device_phase in times:
-                times[device_phase] += next_ms - at_ms
-            if next_phase == "sampled":
-                output_ms = next_ms
-            device_phase, at_ms = next_phase, next_ms
-            used.append(next_mark)
-        start_s = self._device_start_s(step, first, host_start_s)
-        self._device.recycle(used)
-        # Whole microseconds: integers encode several times faster than floats.
-        return {
-            "start_us": round((start_s + self._wall_clock_s) * 1e6),
-            "host_start_us": round((host_start_s + self._wall_clock_s) * 1e6),
-            "output_us": round(output_ms * 1e3),
-            "us": {phase: round(ms * 1e3) for phase, ms in times.items()},
-            "host_us": {phase: round(ms * 1e3) for phase, ms in host_times.items()},
-        }
+    def _finished(self, worker_ids: list[str]) -> list[bytes]:
+        rows = defaultdict(list)
+        for worker_id in worker_ids:
+            admitted = self._requests.release(worker_id)
+            if admitted is not None:
+                rows[admitted.audience.reader].append([admitted.id])
+            elif tag := wire.parse_worker_id(worker_id):
+                rows[tag.reader].append([worker_id])
+        record = {"kind": "finished", "fields": ["id"]}
+        return [frames.encode(record | {"rows": own}, reader) for reader, own in rows.items()]
 
-    def _device_start_s(self, step: Step, mark: Any, host_s: float) -> float:
-        """Device time, chained from step to step and set to the host's whenever both are idle."""
-        start_s = host_s
-        if self._previous is not None:
-            previous_mark, previous_s, previous_host_s = self._previous
-            if not step.after_idle or host_s - previous_host_s < _IDLE_S:
-                start_s = previous_s + self._device.elapsed_ms(previous_mark, mark) / 1e3
-            self._device.recycle([previous_mark])
-        self._previous = (mark, start_s, host_s)
-        return start_s
-
-    def _rounds(self, step: Step) -> Record:
+    def _step(self, step: Step) -> list[bytes]:
+        """A frame for each audience in the batch, with the step's facts and its own rounds."""
         assert step.read_batch is not None
+        facts = {"kind": "step", "index": step.index, **self._clock.times_of(step)}
         batch = step.read_batch()
-        drafter_ran = "draft" in [phase for phase, _, _ in step.marks]
-        probs = None if step.probabilities is None else _Probs(step.probabilities)
-        confidence = None if step.confidence is None else step.confidence.tolist()
-        rows, prefill_tokens = [], 0
-        for row, (request_id, seq_len, in_forward, proposal, sampled) in enumerate(
-            zip(*batch, strict=True)
-        ):
-            scheduled, tokens = len(step.slots.get(request_id, ())), step.tokens[request_id]
-            fresh = request_id in step.fresh
-            if fresh or tokens != scheduled + 1:
-                prefill_tokens += tokens - scheduled
-            request = self._requests.get(request_id)
-            if request is None:
+        ids, size = batch.ids, len(batch.ids)
+        rows = np.fromiter(map(self._requests.rows.get, ids, repeat(0)), int, size)
+        tokens = np.fromiter(map(step.tokens.__getitem__, ids), int, size)
+        scheduled = np.fromiter(map(len, map(step.slots.get, ids, repeat(()))), int, size)
+        state = self._requests.state.take(rows)
+        besides_drafts = tokens - scheduled
+        prefilling, proposed = besides_drafts != 1, state["proposed"]
+        if step.fresh:
+            fresh = np.fromiter(map(step.fresh.__contains__, ids), bool, size)
+            prefilling, proposed = prefilling | fresh, proposed & ~fresh
+        facts["after_idle"], facts["batch_size"] = step.after_idle, size
+        facts["tokens"] = int(tokens.sum())
+        facts["prefill_tokens"] = int(besides_drafts.dot(prefilling))
+        facts["longest_context"] = int(batch.seq_lens.max())
+
+        rounds = self._rounds(step, batch, state, scheduled, proposed)
+        encoded = []
+        for audience, own_ids, own in self._by_audience(ids, rows, state["audience"], rounds):
+            if audience.probs and step.probabilities is not None:
+                try:
+                    own = self._with_probabilities(step, own_ids, own)
+                except Exception as error:
+                    encoded.append(frames.encode(no_probs(error), audience.reader))
+            if self._requests.renamed:
+                own_ids = list(map(self._requests.renamed.get, own_ids, own_ids))
+            encoded.append(frames.encode(facts | round_arrays.pack(own_ids, own), audience.reader))
+        self._remember(step, batch, rows)
+        return encoded
+
+    def _by_audience(
+        self, ids: list[str], rows: np.ndarray, audiences: np.ndarray, rounds: np.ndarray
+    ) -> list[tuple[Audience, list[str], np.ndarray]]:
+        admissions = self._requests.admissions
+        if rows[0] and (audiences == audiences[0]).all():
+            return [(admissions[rows[0]].audience, ids, rounds)]
+        groups = []
+        for code, first in zip(*np.unique(audiences, return_index=True), strict=True):
+            if code:
+                own = audiences == code
+                own_ids = list(compress(ids, own.tolist()))
+                groups.append((admissions[rows[first]].audience, own_ids, rounds.compress(own)))
+        return groups
+
+    def _rounds(
+        self,
+        step: Step,
+        batch: Batch,
+        state: np.ndarray,
+        scheduled: np.ndarray,
+        proposed: np.ndarray,
+    ) -> np.ndarray:
+        proposals = batch.proposals
+        # It only grows, so that a recorder can join an engine's steps without converting them.
+        self._width = max(self._width, proposals.shape[1], batch.sampled.shape[1])
+        if step.violations:
+            self._width = max(self._width, *(len(v.proposal) for v in step.violations.values()))
+        rounds = round_arrays.blank(len(scheduled), self._width, probs=False)
+        shown, drafted = self._draft_counts(proposals, scheduled)
+        round_arrays.put(rounds, "draft_token_ids", proposals, shown)
+        round_arrays.put(rounds, "sampled_token_ids", batch.sampled, batch.sampled_counts)
+        rounds["scheduled"], rounds["drafted"], rounds["invalid_from"] = scheduled, drafted, -1
+        if step.violations:
+            self._mark_violations(step, batch.ids, rounds, proposed)
+            shown, drafted = rounds["draft_token_ids_size"], rounds["drafted"]
+        context_len = batch.seq_lens - batch.drafts_in_forward
+        rounds["context_len"] = context_len
+        rounds["position"] = context_len - state["prompt_len"]
+        rounds["verified"] = np.minimum(np.minimum(batch.drafts_in_forward, drafted), shown)
+        filler = ~proposed
+        if self._fills_misses:
+            others = rounds["draft_token_ids"] != state["last_token"][:, None]
+            filler |= (shown > 0) & ~(others & round_arrays.within(shown, self._width)).any(1)
+        rounds["padded"] = filler & (scheduled > 0)
+        return rounds
+
+    def _draft_counts(
+        self, proposals: np.ndarray, scheduled: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """How many draft ids are worth showing, and how many drafted tokens vLLM counts."""
+        proposed = np.full((len(proposals), proposals.shape[1] + 1), True)
+        np.equal(proposals, -1, proposed[:, :-1])
+        sizes = proposed.argmax(1)
+        if self._counts_whole_proposal:
+            sizes *= scheduled > 0
+            return sizes, sizes
+        return np.minimum(sizes, scheduled), scheduled
+
+    def _mark_violations(
+        self, step: Step, ids: list[str], rounds: np.ndarray, proposed: np.ndarray
+    ) -> None:
+        """Where vLLM took a draft that breaks a grammar off the schedule, it is put back."""
+        for row, request_id in enumerate(ids):
+            violation = step.violations.get(request_id)
+            if violation is None or not proposed[row]:
                 continue
-            proposed = request.has_proposal and not fresh
-            violation = step.violations.get(request_id) if proposed else None
-            drafts, drafted = self._drafts(proposal, scheduled, violation)
-            padded = scheduled > 0 and (
-                not proposed or (self._fills_misses and set(drafts) == {request.last_token})
-            )
-            context_len, verified = seq_len - in_forward, min(in_forward, drafted, len(drafts))
-            own = probs and probs.of(
-                request_id, len(drafts), verified, len(sampled), request, padded
-            )
-            rows.append((
-                request_id, context_len - request.prompt_len, context_len, scheduled, drafted,
-                verified, drafts, sampled, padded, violation and violation.first_invalid, own,
-            ))  # fmt: skip
-            request.has_proposal = drafter_ran and bool(sampled)
-            request.last_token = sampled[-1] if sampled else -1
-            request.confidence = confidence[row] if confidence else None
-        return {
-            "after_idle": step.after_idle,
-            "batch_size": len(batch.ids),
-            "tokens": sum(step.tokens.values()),
-            "prefill_tokens": prefill_tokens,
-            "longest_context": max(batch.seq_lens),
-            "fields": ROUND_FIELDS,
-            "rows": rows,
-        }
+            round_ = rounds[row]
+            round_["invalid_from"] = violation.first_invalid
+            if not (self._counts_whole_proposal and round_["scheduled"]):
+                round_["draft_token_ids"][: len(violation.proposal)] = violation.proposal
+                round_["draft_token_ids_size"] = len(violation.proposal)
+                round_["drafted"] = min(round_["scheduled"], violation.first_invalid)
 
-    def _drafts(
-        self, proposal: list[int], scheduled: int, violation: tuple[list[int], int] | None
-    ) -> tuple[list[int], int]:
-        """The ids worth showing, and how many drafted tokens vLLM counts for them."""
-        if -1 in proposal:
-            proposal = proposal[: proposal.index(-1)]
-        if self._counts_whole_proposal and scheduled:
-            return proposal, len(proposal)
-        if violation is not None:
-            return violation[0], min(scheduled, violation[1])
-        return proposal[:scheduled], scheduled
+    def _with_probabilities(self, step: Step, ids: list[str], plain: np.ndarray) -> np.ndarray:
+        assert step.probabilities is not None
+        measured = step.probabilities.read()
+        places = {request_id: row for row, request_id in enumerate(measured.ids)}
+        rows = np.fromiter(map(places.get, ids, repeat(-1)), int, len(ids))
+        rounds = round_arrays.converted(plain, self._width, probs=True)
+        verified, sampled = rounds["verified"], rounds["sampled_token_ids_size"]
+        known = (rows >= 0) & (sampled > 0)
 
+        def put(name: str, values: np.ndarray, sizes: np.ndarray, where: np.ndarray) -> None:
+            round_arrays.put(rounds, name, values[rows], np.where(where, sizes, -1))
 
-class _Probs:
-    def __init__(self, measured: Probabilities) -> None:
-        self._rows = {request_id: row for row, request_id in enumerate(measured.ids)}
-        self._chances = measured.drafts_and_sampled.tolist()
-        self._top_probs, self._top_ids = measured.top_probs.tolist(), measured.top_ids.tolist()
-        self._drafter = None if measured.drafter is None else measured.drafter.tolist()
+        put("draft_probs", measured.draft, verified, known)
+        put("emitted_probs", measured.emitted, sampled, known)
+        put("top_token_ids", measured.top_ids, np.maximum(verified, sampled), known)
+        put("top_probs", measured.top_probs, np.maximum(verified, sampled), known)
+        real = known & ~rounds["padded"]
+        if measured.drafter is not None:
+            put("drafter_probs", measured.drafter, verified, real & (verified > 0))
+        for row in np.flatnonzero(real) if self._requests.confidence else ():
+            size = rounds["draft_token_ids_size"][row]
+            confidence = self._requests.confidence.get(ids[row])
+            if confidence is not None and size:
+                rounds["confidence"][row, :size] = confidence[:size]
+                rounds["confidence_size"][row] = size
+        return rounds
 
-    def of(
-        self, request_id: str, drafts: int, verified: int, sampled: int, request: _Request,
-        padded: bool,
-    ) -> Record | None:  # fmt: skip
-        row = self._rows.get(request_id)
-        if row is None or not sampled:
-            return None
-        chances, slots = self._chances[row], max(verified, sampled)
-        probs: Record = {
-            "draft_probs": _rounded(draft for draft, _ in chances[:verified]),
-            "emitted_probs": _rounded(token for _, token in chances[:sampled]),
-            "top_token_ids": self._top_ids[row][:slots],
-            "top_probs": [_rounded(best) for best in self._top_probs[row][:slots]],
-        }
-        if self._drafter is not None and verified and not padded:
-            probs["drafter_probs"] = _rounded(self._drafter[row][:verified])
-        if request.confidence is not None and drafts and not padded:
-            probs["confidence"] = _rounded(request.confidence[:drafts])
-        return probs
+    def _remember(self, step: Step, batch: Batch, rows: np.ndarray) -> None:
+        """Keeps what this step's drafts mean for the rounds that will verify them."""
+        requests, counts = self._requests, batch.sampled_counts
+        drafter_ran = any(phase == "draft" for phase, _, _ in step.marks)
+        requests.state["proposed"][rows] = counts > 0 if drafter_ran else False
+        if self._fills_misses:
+            requests.state["last_token"][rows] = batch.sampled[np.arange(len(rows)), counts - 1]
+        if step.confidence is None:
+            requests.confidence.clear()
+            return
+        for request_id, confidence in zip(batch.ids, step.confidence.float().numpy(), strict=True):
+            if request_id in requests.rows:
+                requests.confidence[request_id] = confidence

@@ -18,13 +18,14 @@ from typing import Any
 
 import msgspec
 from starlette.requests import Request
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from specviz import wire
-from specviz.probe import profiling, spool
+from specviz.probe import profiling
 from specviz.token_bytes import token_bytes
 from specviz.version import __version__
+from specviz.wire import json_records, spool
 
 LONGEST_WAIT_S = 2.0
 POLL_S = 0.02
@@ -48,19 +49,6 @@ def _check_key(request: Request) -> None:
     matches = [hmac.compare_digest(offered, key.encode()) for key in _keys(request)]
     if matches and not any(matches):
         raise RefusedError(401, "This route needs the server's API key.")
-
-
-def visible_part(line: bytes, reader: str | None) -> dict[str, Any] | None:
-    """A record cut down to one reader's requests, or whole when `reader` is None."""
-    record: dict[str, Any] = msgspec.json.decode(line)
-    if reader is None or "rows" not in record:
-        return record
-    record["rows"] = [
-        row
-        for row in record["rows"]
-        if (tag := wire.parse_worker_id(row[0])) and tag.reader == reader
-    ]
-    return record if record["rows"] else None
 
 
 class _Events:
@@ -87,6 +75,7 @@ class ProbeRoutes:
         self._shares = os.environ.get(wire.SHARE_VARIABLE) == "1"
         self._routes: dict[tuple[str, str], Callable[[Request], Awaitable[Any]]] = {
             ("GET", f"{wire.ROUTE}/status"): self._status,
+            ("POST", wire.FRAMES_ROUTE): self._frames,
             ("POST", f"{wire.ROUTE}/records"): self._records,
             ("POST", f"{wire.ROUTE}/tokens"): self._tokens,
             ("POST", f"{wire.ROUTE}/profile"): self._profile,
@@ -106,7 +95,7 @@ class ProbeRoutes:
         try:
             _check_key(request)
             answer = await route(request)
-            response = answer if isinstance(answer, _Events) else JSONResponse(answer)
+            response = answer if isinstance(answer, _Events | Response) else JSONResponse(answer)
         except RefusedError as refusal:
             response = JSONResponse({"error": str(refusal)}, refusal.status)
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
@@ -120,6 +109,7 @@ class ProbeRoutes:
         config = state.vllm_config
         return {
             "protocol": wire.PROTOCOL,
+            "frames": True,
             "specviz_version": __version__,
             "instance": self._instance,
             "shares_rounds": self._shares,
@@ -134,7 +124,17 @@ class ProbeRoutes:
             },
         }
 
-    async def _records(self, request: Request) -> dict[str, Any]:
+    async def _frames(self, request: Request) -> Response:
+        """A page of the spool, with its frames as the worker wrote them."""
+        page = await self._next_page(request)
+        return Response(msgspec.msgpack.encode(page), media_type="application/msgpack")
+
+    async def _records(self, request: Request) -> Response:
+        """The same as JSON rows, for readers that know only protocol 1."""
+        page = await self._next_page(request)
+        return Response(await asyncio.to_thread(_as_json, page), media_type="application/json")
+
+    async def _next_page(self, request: Request) -> spool.Page:
         """Answers as soon as there is something for this reader, or after `wait_s`."""
         asked = await request.json()
         if asked["instance"] != self._instance:
@@ -145,19 +145,12 @@ class ProbeRoutes:
         cursors = {int(e): spool.Cursor(*map(int, at)) for e, at in asked["cursors"].items()}
         deadline = time.monotonic() + min(float(asked.get("wait_s", 0)), LONGEST_WAIT_S)
         while True:
-            answer = await asyncio.to_thread(self._read, cursors, reader)
-            if answer["records"] or answer["lost"] or not time.monotonic() < deadline:
-                return answer
-            await asyncio.sleep(POLL_S)
-
-    def _read(self, cursors: dict[int, spool.Cursor], reader: str | None) -> dict[str, Any]:
-        records, lost, more = [], 0, False
-        for engine, cursor in cursors.items():
-            lines, missed, cursors[engine] = spool.read(self._folder, engine, cursor)
-            visible = (visible_part(line, reader) for line in lines)
-            records += [record | {"engine": engine} for record in visible if record]
-            lost, more = lost + missed, more or bool(lines)
-        return {"records": records, "lost": lost, "cursors": cursors, "caught_up": not more}
+            page = await asyncio.to_thread(spool.read, self._folder, cursors, reader)
+            if any(page.frames.values()) or page.lost or not time.monotonic() < deadline:
+                return page
+            cursors = page.cursors
+            if page.caught_up:
+                await asyncio.sleep(POLL_S)
 
     async def _profile(self, request: Request) -> _Events:
         """The client chooses a profiler and nothing else: no process, command, rate or length."""
@@ -175,6 +168,12 @@ class ProbeRoutes:
         ids = [int(token) for token in (await request.json())["ids"][:MAX_TOKENS_A_CALL]]
         tokenizer = request.app.state.engine_client.get_tokenizer()
         return {"tokens": await asyncio.to_thread(_describe_tokens, tokenizer, ids)}
+
+
+def _as_json(page: spool.Page) -> bytes:
+    records = [json_records.as_rows(record) for record in page.records()]
+    facts = {"lost": page.lost, "cursors": page.cursors, "caught_up": page.caught_up}
+    return msgspec.json.encode({"records": records, **facts})
 
 
 def _template_name(state: Any) -> str:

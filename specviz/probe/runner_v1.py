@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import torch
 
 from specviz.probe import probabilities
 from specviz.probe.capture import Capture
 from specviz.probe.probabilities import Pick, Verification
 from specviz.probe.step import Batch
+from specviz.wire.round_arrays import within
 
 
 class RunnerV1:
@@ -69,7 +70,7 @@ class RunnerV1:
         step.read_batch = partial(
             _read_batch,
             ids,
-            runner.discard_request_mask.np[: len(ids)].tolist(),
+            runner.discard_request_mask.np[: len(ids)].copy(),
             to_host(runner.seq_lens[: len(ids)]),
             to_host(sampled),
             None if metadata is None else to_host(metadata.draft_token_ids),
@@ -105,21 +106,16 @@ class RunnerV1:
 
 def _read_batch(
     ids: list[str],
-    still_prefilling: list[bool],
+    still_prefilling: np.ndarray,
     seq_lens: torch.Tensor,
     sampled: torch.Tensor,
     drafts: torch.Tensor | None,
     draft_counts: list[int],
 ) -> Batch:
-    flat = [] if drafts is None else drafts.tolist()
-    rows = zip(sampled.tolist(), still_prefilling, strict=True)
-    return Batch(
-        ids,
-        seq_lens.tolist(),
-        draft_counts,
-        [
-            flat[end - n : end]
-            for end, n in zip(accumulate(draft_counts), draft_counts, strict=True)
-        ],
-        [[] if discarded else row[: len(row) - row.count(-1)] for row, discarded in rows],
-    )
+    counts = np.array(draft_counts)
+    tokens = sampled.numpy()
+    proposals = np.full((len(ids), tokens.shape[1]), -1)
+    if drafts is not None:
+        proposals[within(counts, tokens.shape[1])] = drafts.numpy()
+    sampled_counts = (tokens != -1).sum(1) * ~still_prefilling
+    return Batch(ids, seq_lens.numpy(), counts, proposals, tokens, sampled_counts)

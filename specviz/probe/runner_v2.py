@@ -121,11 +121,12 @@ def _read_batch(
     draft_buffer: torch.Tensor | None,
     logit_offsets: torch.Tensor | np.ndarray,
 ) -> Batch:
-    offsets, size = logit_offsets.tolist(), len(ids)
+    size = len(ids)
+    offsets = logit_offsets if isinstance(logit_offsets, np.ndarray) else logit_offsets.numpy()
+    proposals = np.empty((size, 0), int)
+    if draft_buffer is not None:
+        proposals = draft_buffer.numpy().take(state_rows, 0)
+    in_forward = offsets[1 : size + 1] - offsets[:size] - 1
     return Batch(
-        ids,
-        seq_lens.tolist()[:size],
-        [offsets[row + 1] - offsets[row] - 1 for row in range(size)],
-        [[]] * size if draft_buffer is None else draft_buffer.numpy()[state_rows].tolist(),
-        [row[:n] for row, n in zip(sampled.tolist(), num_sampled.tolist(), strict=True)],
+        ids, seq_lens.numpy()[:size], in_forward, proposals, sampled.numpy(), num_sampled.numpy()
     )

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from specviz.probe.grammar import Violation
@@ -13,13 +14,17 @@ from specviz.probe.probabilities import Probabilities
 
 
 class Batch(NamedTuple):
-    """One step's requests in batch order, as plain lists, the same for both runners."""
+    """One step's requests in batch order, on the host, the same for both runners.
+
+    A row of `proposals` ends at its first -1. A row of `sampled` has `sampled_counts` tokens.
+    """
 
     ids: list[str]
-    seq_lens: list[int]
-    drafts_in_forward: list[int]
-    proposals: list[list[int]]
-    sampled: list[list[int]]
+    seq_lens: np.ndarray
+    drafts_in_forward: np.ndarray
+    proposals: np.ndarray
+    sampled: np.ndarray
+    sampled_counts: np.ndarray
 
 
 @dataclass(slots=True)
@@ -39,7 +44,18 @@ class Step:
     confidence: torch.Tensor | None = None
 
 
+class Audience(NamedTuple):
+    """Who may read a request's records, and whether they hold probabilities."""
+
+    reader: str
+    probs: bool
+
+
 class Admitted(NamedTuple):
+    """A request that is to be recorded. `id` is what readers call it."""
+
+    worker_id: str
+    audience: Audience
     id: str
     prompt_len: int
     cached_tokens: int
@@ -48,4 +64,11 @@ class Admitted(NamedTuple):
 
 
 class Finished(NamedTuple):
-    ids: list[str]
+    worker_ids: list[str]
+
+
+class Notice(NamedTuple):
+    """A record for some readers only, such as a fault that did not touch the others."""
+
+    readers: set[str]
+    record: dict[str, Any]

@@ -6,12 +6,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from specviz import wire
 from specviz.version import __version__
 from specviz.wire import Level
 
 FORMAT = "specviz"
 VERSION = 1
-MAX_DRAFTS = 1024
+MAX_DRAFTS = wire.MAX_DRAFTS
 
 # Beyond this a float, and so JSON in a browser, cannot hold a whole number.
 MAX_COUNT = 2**53
@@ -35,12 +36,18 @@ class Counters(BaseModel):
     drafted: Count = 0
     accepted: Count = 0
     accepted_at: list[Count] = Field(default=[], max_length=MAX_DRAFTS)
+    # Drafts that the target judged. Unknown where vLLM has no counter for them.
+    verified: Count | None = None
 
     def plus(self, other: Counters, sign: int = 1) -> Counters:
         """Raises ValueError when a difference is negative, as after a restart."""
         width = max(len(self.accepted_at), len(other.accepted_at))
         ours, theirs = ([*c.accepted_at, *[0] * width][:width] for c in (self, other))
+        verified = None
+        if self.verified is not None or other.verified is not None:
+            verified = (self.verified or 0) + sign * (other.verified or 0)
         return Counters(
+            verified=verified,
             rounds=self.rounds + sign * other.rounds,
             drafted=self.drafted + sign * other.drafted,
             accepted=self.accepted + sign * other.accepted,

@@ -1,8 +1,9 @@
 """What the probe and its readers agree on.
 
-A request asks to be recorded through its id, which vLLM carries to the worker. So the capture
+A request asks to be recorded through a tag, which vLLM carries to the worker. So the capture
 level is chosen request by request, needs no control channel, and two readers cannot disturb
-each other. The id holds a hash of the reader's secret; only the secret unlocks its rounds.
+each other. The tag holds a hash of the reader's secret; only the secret unlocks its rounds.
+It travels twice: as the request's id, and in `vllm_xargs`, since proxies overwrite the id.
 """
 
 from __future__ import annotations
@@ -12,8 +13,12 @@ import json
 import re
 from typing import Literal, NamedTuple, get_args
 
+# Every probe speaks this protocol. Its status says `frames` if it also has `FRAMES_ROUTE`.
 PROTOCOL = 1
 ROUTE = "/specviz/v1"
+FRAMES_ROUTE = f"{ROUTE}/frames"
+TAG_ARGUMENT = "specviz_tag"
+MAX_DRAFTS = 1024
 SPOOL_VARIABLE = "SPECVIZ_SPOOL"
 SHARE_VARIABLE = "SPECVIZ_SHARE_ROUNDS"
 OTHER_EXTENSION_VARIABLE = "SPECVIZ_OTHER_EXTENSION"
@@ -21,7 +26,7 @@ SERVER_VARIABLE = "SPECVIZ_SERVER_PID"
 SPY_VARIABLE = "SPECVIZ_PY_SPY"
 KERNELS_VARIABLE = "SPECVIZ_KERNELS"
 KERNEL_CALL = "specviz_kernels"
-SUPPORTED_VLLM = "0.24, 0.32 and 0.35"
+SUPPORTED_VLLM = "0.24, 0.32, 0.35 and 0.36"
 NOT_SHARED = (
     "This server does not offer other clients' rounds. "
     "Its owner can allow that with `specviz serve --share-rounds`."
@@ -61,3 +66,12 @@ def parse_worker_id(worker_id: str) -> Tag | None:
     """Undo vLLM's additions: a choice prefix, the endpoint's, a prompt index, a random suffix."""
     match = _TAG.match(worker_id)
     return Tag(match[2], match[3], match[4], int(match[1] or 0)) if match else None
+
+
+def tagged_id(worker_id: str, tag_argument: object) -> str:
+    """The id that a request would have in the worker, had no proxy replaced its own."""
+    if not isinstance(tag_argument, str) or _TAG.match(worker_id):
+        return worker_id
+    choice = re.match(r"\d+_", worker_id)
+    restored = f"{choice[0] if choice else ''}cmpl-{tag_argument}"
+    return restored if _TAG.fullmatch(restored) else worker_id

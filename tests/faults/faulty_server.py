@@ -12,7 +12,7 @@ from itertools import count
 from pathlib import Path
 
 from specviz import wire
-from specviz.probe import spool
+from specviz.wire import json_records, spool
 
 FAULT_ROUND = 20
 FIELDS = ["id", "position", "context_len", "scheduled", "drafted", "verified", "draft_token_ids"]
@@ -35,6 +35,10 @@ def step(index, worker_id, position):
     row = [worker_id, position, position, 1, 1, 1, [1], [1, 2], False, None, None]
     facts = {"kind": "step", "index": index, "after_idle": False, "fields": FIELDS, "rows": [row]}
     return facts | times | sizes | {"us": PHASES_US, "host_us": PHASES_US}
+
+
+def write(record):
+    WRITER.append([spool.encode(json_records.as_arrays(record))])
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -62,9 +66,9 @@ class Handler(BaseHTTPRequestHandler):
         if self.path.endswith("tokens"):
             self.answer({"tokens": [[token, "78", False] for token in asked["ids"]]})
         elif self.path.endswith("records"):
-            lines, lost, cursor = spool.read(FOLDER, 0, spool.Cursor(*asked["cursors"]["0"]))
-            records = [json.loads(line) | {"engine": 0} for line in lines]
-            self.answer({"records": records, "lost": lost, "cursors": {0: cursor}})
+            page = spool.read(FOLDER, {0: asked["cursors"]["0"]}, None)
+            records = [json_records.as_rows(record) for record in page.records()]
+            self.answer({"records": records, "lost": page.lost, "cursors": page.cursors})
         elif self.path.endswith("profile"):
             self.profile()
         elif self.path.endswith("profile/stop"):
@@ -88,10 +92,10 @@ class Handler(BaseHTTPRequestHandler):
         for number in range(max_tokens // 2):
             if number == FAULT_ROUND:
                 self.strike(fault)
-            WRITER.append([step(next(STEPS), worker_id, 2 * number)])
+            write(step(next(STEPS), worker_id, 2 * number))
             self.event({"choices": [{"index": 0, "token_ids": [1, 2]}]})
             time.sleep(0.003)
-        WRITER.append([{"kind": "finished", "fields": ["id"], "rows": [[worker_id]]}])
+        write({"kind": "finished", "fields": ["id"], "rows": [[worker_id]]})
         self.event({"choices": [{"index": 0, "finish_reason": "length"}]})
 
     def strike(self, fault):

@@ -9,10 +9,11 @@ from benchmarks.stand_in import V1, Turn
 from specviz import wire
 from specviz.analysis.states import slots_of
 from specviz.engine.server_facts import Server
-from specviz.probe import arming, spool
+from specviz.probe import arming
 from specviz.probe.grammar import find_violations
 from specviz.probe.server import probed_arguments
 from specviz.trace.rounds import settle
+from specviz.wire import spool
 from tests.probe.test_hooks import adaptive_rounds, shell
 
 
@@ -37,7 +38,7 @@ def test_a_vllm_with_a_hook_missing_is_left_alone_and_the_message_names_the_vers
     status = {"protocol": wire.PROTOCOL, "engines": spool.read_statuses(folder)}
     message = Server("m", status, {}, None).probe_error
     assert "has no seq_lens" in message
-    assert "0.24, 0.32 and 0.35" in message
+    assert "0.24, 0.32, 0.35 and 0.36" in message
     assert "execute_model" not in vars(runner)
 
 

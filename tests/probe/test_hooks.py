@@ -9,8 +9,10 @@ import pytest
 import torch
 
 from benchmarks.stand_in import V1, V2, Probed, Turn, worker_id
+from specviz import wire
 from specviz.probe import capture, probabilities
 from specviz.probe.device import Cpu
+from specviz.wire import frames, round_arrays
 
 N, VOCABULARY = 4, 64
 A, B = worker_id(0), worker_id(1, "probs")
@@ -76,7 +78,8 @@ def facts(rounds):
 
 
 def expected(steps):
-    return [(t.id, t.position, list(t.drafts), list(t.sampled)) for step in steps for t in step]
+    turns = [turn for step in steps for turn in sorted(step, key=lambda turn: turn.id)]
+    return [(t.id, t.position, list(t.drafts), list(t.sampled)) for t in turns]
 
 
 @either_runner
@@ -87,7 +90,7 @@ def test_rounds_of_varying_length_survive_the_reuse_of_every_buffer(kind, device
         probed.step(*turns)
     settle(device)
     assert facts(probed.rounds()) == expected(SCRIPT)
-    assert [r["drafted"] for r in probed.rounds()] == [0, 0, 4, 2, 0, 3]
+    assert [r["drafted"] for r in probed.rounds()] == [0, 0, 4, 2, 3, 0]
     assert not probed.capture.faults
 
 
@@ -170,7 +173,7 @@ def test_probabilities_are_the_softmax_of_each_slots_logits(kind, device, monkey
     truth = probed.runner.logits.softmax(-1).cpu()[3:]
     probed.runner.run(scheduled)
     settle(device)
-    unasked, probs = (round_["probs"] for round_ in probed.rounds()[2:])
+    probs, unasked = (round_["probs"] for round_ in probed.rounds()[2:])
     assert unasked is None
     assert probs["draft_probs"] == pytest.approx(truth[range(4), [21, 22, 23, 24]].tolist(), 1e-3)
     assert probs["emitted_probs"] == pytest.approx(truth[range(3), [21, 22, 30]].tolist(), 1e-3)
@@ -189,7 +192,7 @@ def adaptive_rounds(device):
         Turn(B, 1, [21, 22, 23, 24], [21, 22, 30], verified=2),
     )
     settle(device)
-    return probed.rounds()[2:]
+    return probed.rounds()[2:][::-1]
 
 
 @any_device
@@ -199,7 +202,7 @@ def test_adaptive_verification_keeps_unverified_drafts_and_each_requests_confide
     assert (partly["drafted"], partly["verified"], partly["position"]) == (4, 2, 1)
     assert partly["draft_token_ids"] == [21, 22, 23, 24]
     assert len(partly["probs"]["draft_probs"]) == 2
-    assert partly["probs"]["confidence"] == [0.9, 0.8, 0.2, 0.1]
+    assert partly["probs"]["confidence"] == pytest.approx([0.9, 0.8, 0.2, 0.1])
     assert unseen["probs"]["confidence"] == [0.25, 0.5, 0.5, 0.5]
 
 
@@ -229,15 +232,57 @@ def test_a_fault_costs_one_step_and_never_reaches_the_engine(kind, broken, monke
     assert probed.records[0]["dropped"] == 1
 
 
-def test_running_out_of_memory_for_probabilities_keeps_the_round(monkeypatch):
+def readers_of(probed, kind):
+    data = b"".join(probed.frames)
+    pairs = zip(frames.spans(data), frames.decode(data), strict=True)
+    return [reader.decode() for (_, _, reader), record in pairs if record["kind"] == kind]
+
+
+def test_a_fault_in_probabilities_costs_only_them_and_is_told_only_to_those_who_asked(monkeypatch):
     def exhausted(*_):
         raise torch.OutOfMemoryError("no room")
 
-    monkeypatch.setattr(probabilities, "softmax_at", exhausted)
-    probed = Probed(shell(V2))
-    probed.step(*SCRIPT[0])
-    assert facts(probed.rounds()) == expected(SCRIPT[:1])
-    assert "no room" in probed.records[0]["faults"][0]
+    monkeypatch.setattr(probabilities, "measure", exhausted)
+    probed, bystander = Probed(shell(V2)), worker_id(0, secret="another")
+    for number in range(capture.MAX_FAULTS + 5):
+        probed.step(Turn(worker_id(number, "probs"), 0, [], [1]), Turn(bystander, number, [], [2]))
+    assert len(probed.rounds()) == 2 * (capture.MAX_FAULTS + 5)
+    assert {"kind": "no_probs", "reason": "no room"} in probed.records
+    assert set(readers_of(probed, "no_probs")) == {wire.reader_tag("secret")}
+    assert not readers_of(probed, "trouble")
+
+
+def test_a_request_that_cannot_be_read_troubles_only_its_own_reader():
+    probed, bystander = Probed(shell(V2)), worker_id(0, secret="another")
+    scheduled = probed.runner.load([Turn(A, 0, [], [1]), Turn(bystander, 0, [], [2])])
+    del scheduled.scheduled_new_reqs[0].num_computed_tokens
+    probed.runner.run(scheduled)
+    assert [r["id"] for r in probed.rounds()] == [bystander]
+    assert readers_of(probed, "trouble") == [wire.reader_tag("secret")]
+
+
+def test_faults_that_come_now_and_then_never_turn_the_probe_off(monkeypatch):
+    probed = Probed(shell(V1))
+    for position in range(0, 4 * capture.MAX_FAULTS, 2):
+        probed.step(Turn(A, position, [], [1]))
+        probed.drain.flush()
+        with monkeypatch.context() as patch:
+            patch.setattr(probed.device, "mark", lambda: 1 / 0)
+            probed.step(Turn(A, position + 1, [], [1]))
+    assert len(probed.rounds()) == 2 * capture.MAX_FAULTS
+    assert len(probed.capture.faults) == capture.MAX_FAULTS
+
+
+@either_runner
+def test_a_frame_holds_nothing_of_other_requests_or_of_unused_buffers(kind):
+    probed, theirs = Probed(shell(kind)), worker_id(0, secret="another")
+    probed.step(Turn(B, 0, [], [20]), Turn(theirs, 0, [], [61]))
+    probed.step(Turn(B, 1, [21], [30]), Turn(theirs, 1, [61, 62, 63], [61, 62, 63, 60]))
+    probed.drain.flush()
+    records = frames.decode(b"".join(probed.frames))
+    (last,) = round_arrays.unpack([r for r in records if r.get("ids") == [B]][-1])
+    assert last["sampled_token_ids"].tolist() == [30] + [0] * (len(last["top_probs"]) - 1)
+    assert not last["top_token_ids"][1:].any()
 
 
 def test_the_probe_gives_up_after_repeated_faults(monkeypatch):
@@ -254,7 +299,7 @@ def test_the_probe_gives_up_after_repeated_faults(monkeypatch):
 def test_other_clients_are_recorded_only_when_the_owner_shares(share):
     probed = Probed(shell(V2), share=share)
     probed.step(Turn("chatcmpl-theirs", 0, [], [9]), Turn(A, 0, [], [10]))
-    assert [r["id"] for r in probed.rounds()] == ["chatcmpl-theirs", A][not share :]
+    assert [r["id"] for r in probed.rounds()] == [A, "chatcmpl-theirs"][: 1 + share]
     assert probed.records[-1]["batch_size"] == 2
 
 

@@ -3,9 +3,9 @@
 from hypothesis import strategies as st
 
 from specviz import wire
-from specviz.probe.records import ROUND_FIELDS
 from specviz.trace.builder import Builder
 from specviz.trace.model import Trace
+from specviz.wire.json_records import ROUND_FIELDS
 
 N = 4
 STEP_US = 10_000
