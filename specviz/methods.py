@@ -12,6 +12,9 @@ Drafting = Literal["none", "serial", "block", "lookup", "unknown"]
 
 @dataclass(frozen=True)
 class Method:
+    """`needs_draft` marks a method that drafts with a checkpoint of its own, which vLLM may also
+    find inside the target's."""
+
     name: str
     label: str
     colour: str
@@ -73,6 +76,8 @@ OTHER_METHODS: dict[str, Drafting] = {
     "suffix": "lookup",
 }
 _OTHER_COLOUR = "#6B7A8F"
+# Stands for the method of a launch that names only a drafter, until vLLM has detected it.
+AUTO = "auto"
 
 
 def describe(name: str | None) -> Method:
@@ -81,8 +86,34 @@ def describe(name: str | None) -> Method:
         return METHODS[name]
     if not name or name == "unknown":
         return Method("unknown", "Unknown method", _OTHER_COLOUR, name, "unknown", False, 3, "")
+    if name == AUTO:
+        return Method(AUTO, "Method left to vLLM", _OTHER_COLOUR, None, "unknown", True, 3, "")
     drafting = OTHER_METHODS.get(name, "unknown")
-    return Method(name, name, _OTHER_COLOUR, name, drafting, False, 3, "")
+    needs_draft = name in ("eagle", "mlp_speculator", "medusa")
+    return Method(name, name, _OTHER_COLOUR, name, drafting, needs_draft, 3, "")
+
+
+def name_for(vllm_method: str, draft: str | None, *other_names: str | None) -> str:
+    """Return specviz's name for one of vLLM's methods.
+
+    vLLM says `mtp` for Gemma 4's assistant, and also for a model's own MTP head, whether that is
+    in the target's checkpoint or saved apart. It is Gemma's when there is a separate drafter, and
+    its name or one of `other_names` (the target's, an architecture) says Gemma.
+    """
+    if vllm_method.rpartition("_")[2] != "mtp":
+        return vllm_method
+    names = " ".join(filter(None, [vllm_method, draft, *other_names]))
+    if draft and "gemma" in names.lower():
+        return "gemma4_mtp"
+    return "native_mtp"
+
+
+def detected_from_name(draft: str) -> str | None:
+    """Return the method that vLLM reads from a drafter's name or path, when it is given none."""
+    for mark in ("eagle-", "eagle3", "dflash", "dspark"):
+        if mark in draft.lower():
+            return mark.rstrip("-")
+    return None
 
 
 def from_vllm(vllm_method: str | None, has_own_checkpoint: bool) -> str:

@@ -84,5 +84,8 @@ def scrub_flags(flags: Iterable[str]) -> list[str]:
 
 def model_name(name: str) -> str:
     """Offline, vLLM swaps a hub name for its folder in the user's cache; this swaps it back."""
-    cached = re.search(r"/models--([^/]+)/snapshots/[^/]+/?$", name)
-    return cached[1].replace("--", "/") if cached else scrub(name)
+    cached = re.search(r"/models--([^/]+)/snapshots/[^/]+((?:/[^/]+)?)/?$", name)
+    if not cached:
+        return scrub(name)
+    # The second part is a subfolder, in which a target can ship its drafter.
+    return cached[1].replace("--", "/") + cached[2]

@@ -13,14 +13,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from specviz import catalogue
+from specviz import catalogue, methods
 from specviz.cli.output import warn
-from specviz.engine import installation, preflight, presets
+from specviz.engine import installation, preflight, presets, server_facts
 from specviz.engine.endpoint import Endpoint, attach
 from specviz.engine.launch import LaunchedEngine
 from specviz.engine.spec import EngineSpec
 from specviz.errors import EngineError, InputError, describe_invalid
-from specviz.methods import METHODS, from_vllm
 from specviz.prompts import Sampling
 
 
@@ -33,7 +32,7 @@ def positive(text: str) -> int:
 def add_engine_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("engine (vLLM's own flags go after --)")
     group.add_argument("--model", help="a hub name or a folder")
-    group.add_argument("--method", help=f"{', '.join(METHODS)}, or any other that vLLM has")
+    group.add_argument("--method", help=f"{', '.join(methods.METHODS)}, or another of vLLM's")
     group.add_argument("--draft", help="the drafter's hub name or folder")
     group.add_argument("-n", type=positive, help="draft tokens a round")
     group.add_argument("--url", help="use this running server; its key goes in SPECVIZ_API_KEY")
@@ -75,8 +74,8 @@ def make_sampling(fields: dict[str, Any]) -> Sampling:
 def spec_from(options: argparse.Namespace) -> EngineSpec:
     if not options.model:
         raise InputError("Name a model with --model, or a running server with --url.")
-    if options.method is not None and options.method not in METHODS:
-        options.method = method_named(options.method, bool(options.draft))
+    if options.method is not None:
+        options.method = method_named(options.method)
     return presets.with_known_drafter(
         model=options.model,
         method=options.method,
@@ -86,12 +85,17 @@ def spec_from(options: argparse.Namespace) -> EngineSpec:
     )
 
 
-def method_named(name: str, has_draft: bool) -> str:
-    """Other methods are vLLM's to judge, but a near miss of ours is not worth a start to learn."""
+def method_named(name: str, _has_draft: bool = False) -> str:
+    """Return specviz's name for a typed method, and refuse what looks like a typing mistake.
+
+    Any other name goes to vLLM, which may have it from a plugin or a later release.
+    """
     name = name.lower().replace("-", "_").replace("eagle_3", "eagle3")
-    name = name if name in METHODS else from_vllm(name, has_draft)
-    near = get_close_matches(name, METHODS, n=1, cutoff=0.75)
-    if name not in (*METHODS, "eagle", "ngram_gpu", "dflash2") and near:
+    if name in (*methods.METHODS, *methods.OTHER_METHODS):
+        return name
+    name = methods.name_for(name, None)
+    near = get_close_matches(name, methods.METHODS, n=1, cutoff=0.75)
+    if near and near[0] != name:
         raise InputError(f"Unknown method {name!r}. Did you mean {near[0]}?")
     return name
 
@@ -128,7 +132,11 @@ def engine_from(
             if finding.severity == "warning":
                 warn(f"Warning: {finding.message} {finding.fix}")
     with LaunchedEngine(spec, found, options.log) as engine:
+        endpoint = engine.wait(lambda progress: tell(progress.text))
+        # With no --method, whatever vLLM serves is recorded, under the name that its worker gives.
+        if options.method == "baseline":
+            spec.confirm(server_facts.describe_now(endpoint).header_fields.get("method"))
         try:
-            yield engine.wait(lambda progress: tell(progress.text)), engine.spec
+            yield endpoint, engine.spec
         except EngineError as error:
             raise engine.explained(error) from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import posixpath
 import re
 import time
 from collections.abc import Generator, Iterator, Mapping
@@ -30,8 +31,8 @@ class UnreadableError(Exception):
     """It could not be read from here, which says nothing about whether vLLM can."""
 
 
-class _NoSuchFileError(UnreadableError):
-    pass
+class NoSuchFileError(UnreadableError):
+    """The checkpoint was reached, and does not have the file."""
 
 
 class Weights(NamedTuple):
@@ -44,6 +45,11 @@ class Checkpoint:
     name: str
     revision: str | None = None
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    subfolder: str = ""
+
+    @property
+    def offline(self) -> bool:
+        return self._enabled("HF_HUB_OFFLINE") or self._enabled("TRANSFORMERS_OFFLINE")
 
     def config(self) -> dict[str, Any]:
         return self._json("config.json")
@@ -52,7 +58,7 @@ class Checkpoint:
         """The index where there is one, since vLLM then loads no file outside it."""
         try:
             weight_map = self._json(_INDEX).get("weight_map")
-        except _NoSuchFileError:
+        except NoSuchFileError:
             return self._weights_from_headers()
         if not isinstance(weight_map, dict):
             raise UnreadableError(f"{_INDEX} has no weight_map")
@@ -61,7 +67,9 @@ class Checkpoint:
     def _weights_from_headers(self) -> Weights:
         folder = self._folder()
         # The hub is not listed, so a second file beside model.safetensors would go unseen.
-        files = [f.name for f in folder.glob("*.safetensors")] if folder else ["model.safetensors"]
+        files = ["model.safetensors"]
+        if folder:
+            files = [path.name for path in (folder / self.subfolder).glob("*.safetensors")]
         if not files:
             raise UnreadableError("it has no safetensors file")
         names = frozenset(name for file in files for name in self._header(file))
@@ -77,7 +85,7 @@ class Checkpoint:
         return _parse(self._read(file, 8 + size)[8:], file)
 
     def _read(self, file: str, limit: int) -> bytes:
-        folder = self._folder()
+        folder, file = self._folder(), posixpath.join(self.subfolder, file)
         path = folder / file if folder else self._cached(file)
         if path is None:
             return self._fetch(file, limit)
@@ -85,7 +93,7 @@ class Checkpoint:
             with path.open("rb") as opened:
                 return opened.read(limit)
         except FileNotFoundError:
-            raise _NoSuchFileError(f"it has no {file}") from None
+            raise NoSuchFileError(f"it has no {file}") from None
         except OSError as error:
             raise UnreadableError(f"{file} cannot be opened ({error.strerror})") from None
 
@@ -122,10 +130,10 @@ class Checkpoint:
             return None
         if found is None or isinstance(found, str):
             return Path(found) if found else None
-        raise _NoSuchFileError(f"it has no {file}")
+        raise NoSuchFileError(f"it has no {file}")
 
     def _fetch(self, file: str, limit: int) -> bytes:
-        if self._enabled("HF_HUB_OFFLINE") or self._enabled("TRANSFORMERS_OFFLINE"):
+        if self.offline:
             raise UnreadableError(f"{file} is not in the cache and the hub is set to offline")
         try:
             with closing(self._stream(file, limit)) as chunks:
@@ -183,7 +191,7 @@ class Checkpoint:
                 "Name a branch, tag or commit that it has, or leave the revision out.",
             )
         if status == 404:
-            return _NoSuchFileError(f"the hub did not find its {file}")
+            return NoSuchFileError(f"the hub did not find its {file}")
         return UnreadableError(f"the hub answered with status {status}")
 
 

@@ -26,6 +26,7 @@ _SPECULATORS = {
     "peagle": "eagle3",
     "dflash": "dflash",
     "dflash2": "dflash",
+    "dspine": "dflash",
     "dspark": "dspark",
 }
 # Language models for which vLLM has no MTP head.
@@ -38,6 +39,8 @@ _PLAIN = (
     "Gemma4ForCausalLM",
     "Gemma4ForConditionalGeneration",
 )
+# For these kinds of RoPE, vLLM 0.35 and later lengthen a drafter to its target's context.
+_EXTENDABLE_ROPE = (None, "default", "linear", "llama3", "ntk", "proportional")
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,23 @@ class ModelConfig:
         return "speculators_model_type" in self.raw
 
     @property
+    def verifier(self) -> str | None:
+        """The target that a checkpoint in the speculators format names."""
+        verifier = self._section("speculators_config").get("verifier")
+        name = verifier.get("name_or_path") if isinstance(verifier, dict) else None
+        return name if isinstance(name, str) else None
+
+    @property
+    def model_type(self) -> str:
+        return str(self.raw.get("model_type", ""))
+
+    @property
+    def holds_dspark(self) -> bool:
+        """Whether this target has DSpark's weights among its own, as DeepSeek V4 does."""
+        keys = [*self.raw, *self._section("text_config")]
+        return self.model_type.startswith("deepseek_v4") or any("dspark" in key for key in keys)
+
+    @property
     def is_plain(self) -> bool:
         return self.architecture in _PLAIN and self.drafter_kind is None
 
@@ -62,10 +82,9 @@ class ModelConfig:
         """The method that this checkpoint was made for, where that is certain."""
         if self.is_speculators:
             return _SPECULATORS.get(str(self.raw["speculators_model_type"]))
-        model_type = self.raw.get("model_type")
-        if model_type in ("gemma4_assistant", "gemma4_unified_assistant"):
+        if self.model_type in ("gemma4_assistant", "gemma4_unified_assistant"):
             return "gemma4_mtp"
-        if self.architecture == "DSparkDraftModel" and model_type == "qwen3":
+        if self.architecture == "DSparkDraftModel" and self.model_type == "qwen3":
             return "dspark"
         # The first EAGLE-3 heads call themselves LlamaForCausalLM.
         if self.architecture == "LlamaForCausalLM" and self.size("draft_vocab_size"):
@@ -118,7 +137,7 @@ class ModelConfig:
 
     @property
     def scales_positions(self) -> bool:
-        return self._rope.get("rope_type", self._rope.get("type")) not in (None, "default")
+        return self._rope.get("rope_type", self._rope.get("type")) not in _EXTENDABLE_ROPE
 
     @property
     def length_limit(self) -> int | None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from specviz import catalogue, methods
 from specviz.catalogue import ONLY_V2_SINCE, RUNNER_VARIABLE
 from specviz.engine import preflight_rules as rules
-from specviz.engine.checkpoint import Checkpoint, UnavailableError, UnreadableError
+from specviz.engine.checkpoint import Checkpoint, NoSuchFileError, UnavailableError, UnreadableError
 from specviz.engine.installation import Installation
 from specviz.engine.model_config import ModelConfig
 from specviz.engine.preflight_rules import Finding, Model
@@ -23,6 +23,15 @@ _SEVERITIES = ("error", "warning", "info")
 _CHANGE_THE_CONFIG = ("--hf-overrides", "--hf-config-path", "--config-format", "--config")
 _LEFT_TO_VLLM = "Nothing, unless the launch fails: vLLM reads the checkpoint for itself."
 _LAST_KNOWN_V2_WITHOUT_NGRAM = (0, 24)
+# Methods, ways of verifying and config keys. Each has the last release that is known to lack it,
+# or the first that is known to have dropped it.
+_ADDED_AFTER = {
+    "subfolder": (0, 32), "fly": (0, 32), "dfly": (0, 32),
+    "single_forward": (0, 35), "double_forward": (0, 35),
+}  # fmt: skip
+_DROPPED_BY = dict.fromkeys(
+    ("medusa", "mlp_speculator", "custom_class", "use_heterogeneous_vocab"), (0, 35)
+)
 
 
 def check(spec: EngineSpec, installation: Installation | None = None) -> list[Finding]:
@@ -33,6 +42,7 @@ def check(spec: EngineSpec, installation: Installation | None = None) -> list[Fi
     release = installation.release if installation else ()
     found = [
         *_version(spec, installation),
+        *_unknown_to_this_release(spec, installation),
         *_runner(spec, installation, env),
         *(_softened(finding, spec) for finding in _checkpoints(spec, release, env)),
     ]
@@ -65,6 +75,23 @@ def _version(spec: EngineSpec, installation: Installation | None) -> Iterator[Fi
     )
 
 
+def _unknown_to_this_release(
+    spec: EngineSpec, installation: Installation | None
+) -> Iterator[Finding]:
+    if installation is None or len(installation.release) < 2:
+        return
+    verification = str(spec.speculative.get("rejection_sample_method"))
+    for name in (spec.method, verification, *spec.speculative):
+        if name in _ADDED_AFTER and installation.release <= _ADDED_AFTER[name]:
+            fix = "Use a later vLLM, or do without it."
+        elif name in _DROPPED_BY and installation.release >= _DROPPED_BY[name]:
+            fix = "Use vLLM 0.32, or do without it."
+        else:
+            continue
+        message = f"The speculative config uses `{name}`, which vLLM {installation.version} lacks."
+        yield Finding("version", _error_unless_nightly(installation), message, fix)
+
+
 def _error_unless_nightly(installation: Installation) -> rules.Severity:
     # A nightly is numbered after an older tag: 0.23.1rc1.dev1120 already has DSpark.
     return "warning" if "dev" in installation.version else "error"
@@ -78,10 +105,10 @@ def _runner(
     setting, label = f"{RUNNER_VARIABLE}={chosen}", methods.describe(spec.method).label
     if release >= ONLY_V2_SINCE and chosen not in (None, "1"):
         yield Finding("runner", "error", f"This vLLM has only V2 and refuses {setting}.", unset)
-    elif spec.method == "dspark" and chosen == "0":
+    elif spec.expected_method == "dspark" and chosen == "0":
         message = f"DSpark needs the V2 model runner, and {setting} selects V1."
         yield Finding("runner", "error", message, unset)
-    elif spec.method == "dspark" and installation and installation.on_cpu:
+    elif spec.expected_method == "dspark" and installation and installation.on_cpu:
         yield Finding(
             "runner",
             "info",
@@ -101,7 +128,7 @@ def _runner(
 def _softened(finding: Finding, spec: EngineSpec) -> Finding:
     """An error becomes a warning when a flag changes what vLLM reads."""
     flags = [word.partition("=")[0].partition(".")[0].replace("_", "-") for word in spec.flags]
-    changed = any(flag in _CHANGE_THE_CONFIG for flag in flags) or "subfolder" in spec.speculative
+    changed = any(flag in _CHANGE_THE_CONFIG for flag in flags)
     on_weights = finding.check in ("mtp_weights", "vocabulary_map")
     unloaded = on_weights and spec.flag("--load-format") == "dummy"
     if finding.severity == "error" and finding.check != "model" and (changed or unloaded):
@@ -113,23 +140,55 @@ def _checkpoints(
     spec: EngineSpec, release: tuple[int, ...], env: Mapping[str, str]
 ) -> list[Finding]:
     found: list[Finding] = []
-    target = _open(Checkpoint(spec.model, spec.flag("--revision") or None, env), found)
+    served = Checkpoint(spec.model, spec.flag("--revision") or None, env)
+    target = _open(served, found)
     if target and target.config.is_speculators:
-        # vLLM serves the target that such a checkpoint names, with the checkpoint as its drafter.
-        target = None
+        return [rules.speculators_as_target(spec, target)]
     if target:
         found += rules.tensor_parallel(target, spec.flag("--tensor-parallel-size"))
-    if spec.draft and _reads_a_checkpoint(spec.method):
+
+    needs_draft, drafter = methods.describe(spec.method).needs_draft, None
+    if spec.draft and (needs_draft or spec.method == "native_mtp"):
         revision = spec.speculative.get("revision")
         drafter = _open(Checkpoint(spec.draft, str(revision) if revision else None, env), found)
-        found += _drafter(spec, target, drafter, release) if drafter else []
+    elif needs_draft or spec.speculative.get("subfolder"):
+        drafter = _drafter_in_target(spec, served, target, release, found)
     elif target and spec.method == "native_mtp":
         found += _needing_weights("mtp_weights", target, rules.mtp_weights(target))
+    if drafter:
+        found += _drafter(spec, target, drafter, release)
     return found
 
 
-def _reads_a_checkpoint(method: str) -> bool:
-    return methods.describe(method).needs_draft or method in ("native_mtp", "eagle")
+def _drafter_in_target(
+    spec: EngineSpec,
+    served: Checkpoint,
+    target: Model | None,
+    release: tuple[int, ...],
+    found: list[Finding],
+) -> Model | None:
+    """Look for a drafter where vLLM does when none is named. Adds a finding if there is none."""
+    subfolder = spec.speculative.get("subfolder")
+    if not subfolder and spec.method == "dspark":
+        # MiniMax-M3 ships DSpark in a subfolder; for any other target vLLM reads the target.
+        if target is None or target.config.holds_dspark:
+            return None
+        if not target.config.model_type.startswith("minimax_m3"):
+            found.append(rules.no_drafter(spec, certain=target.config.is_plain))
+            return None
+    if not subfolder and (not release or release > _ADDED_AFTER["subfolder"]):
+        # With no `subfolder`, vLLM tries the one that is named after the method.
+        subfolder = methods.describe(spec.method).vllm_method
+    # A target that cannot be read may be a speculators checkpoint, unless vLLM cannot read it too.
+    certain = target is not None or served.offline
+    if subfolder:
+        inside = replace(served, subfolder=str(subfolder))
+        try:
+            return Model(inside, ModelConfig(inside.config()))
+        except (UnreadableError, UnavailableError) as error:
+            certain = isinstance(error, NoSuchFileError) or served.offline
+    found.append(rules.no_drafter(spec, certain))
+    return None
 
 
 def _open(checkpoint: Checkpoint, found: list[Finding]) -> Model | None:
@@ -146,6 +205,11 @@ def _open(checkpoint: Checkpoint, found: list[Finding]) -> Model | None:
 def _drafter(
     spec: EngineSpec, target: Model | None, drafter: Model, release: tuple[int, ...]
 ) -> Iterator[Finding]:
+    if spec.method == methods.AUTO:
+        detected = rules.detected_method(drafter, release)
+        if detected is None:
+            return
+        spec = spec.model_copy(update={"method": detected, "n": spec.num_speculative_tokens})
     found = list(rules.architecture(spec, drafter, release))
     yield from found
     if any(finding.severity != "info" for finding in found):

@@ -42,11 +42,53 @@ class Model:
 
     @property
     def name(self) -> str:
-        return self.checkpoint.name
+        return "/".join(filter(None, [self.checkpoint.name, self.checkpoint.subfolder]))
 
 
 def _error_if(certain: bool) -> Severity:
     return "error" if certain else "warning"
+
+
+def speculators_as_target(spec: EngineSpec, model: Model) -> Finding:
+    """vLLM swaps such a checkpoint for the target that it names, and drafts with it."""
+    kind, target = model.config.drafter_kind, model.config.verifier or "its target"
+    overruled = spec.method not in ("baseline", methods.AUTO, kind)
+    overruled = overruled or spec.draft not in (None, model.name)
+    return Finding(
+        "speculators",
+        "warning" if overruled else "info",
+        f"{model.name} is a drafter in the speculators format. vLLM serves {target} with it, as "
+        f"{methods.describe(kind).label}, whatever method or drafter is asked for.",
+        f"For a baseline or another drafter, name {target} as the model, and this as a drafter.",
+    )
+
+
+def no_drafter(spec: EngineSpec, certain: bool) -> Finding:
+    fix = 'Name its checkpoint: --draft, or "model" in the speculative config.'
+    if subfolder := spec.speculative.get("subfolder"):
+        message = f"{spec.model} has no drafter in a subfolder {subfolder}."
+        fix = "Check the subfolder's name, or name a drafter instead."
+    elif spec.method == methods.AUTO:
+        message = "The speculative config names no method and no drafter."
+        fix = 'Add "method" to it, or --method.'
+    else:
+        label = methods.describe(spec.method).label
+        message = f"{label} needs a drafter, and none was found in {spec.model}."
+    return Finding("drafter", _error_if(certain), message, fix)
+
+
+def detected_method(drafter: Model, release: tuple[int, ...]) -> str | None:
+    """Return the method that vLLM will give a drafter when none is asked for, if that is known."""
+    config, kind = drafter.config, drafter.config.drafter_kind
+    by_architecture = not release or release >= ONLY_V2_SINCE
+    # The first EAGLE-3 heads have a plain model's architecture, and only their names tell.
+    if by_architecture and kind and config.architecture != "LlamaForCausalLM":
+        return kind
+    if by_name := methods.detected_from_name(drafter.name):
+        return by_name
+    if kind in ("dspark", "gemma4_mtp"):
+        return kind
+    return "draft_model" if kind or config.is_plain else None
 
 
 def architecture(spec: EngineSpec, drafter: Model, release: tuple[int, ...]) -> Iterator[Finding]:
@@ -55,7 +97,7 @@ def architecture(spec: EngineSpec, drafter: Model, release: tuple[int, ...]) -> 
     if kind is not None and kind != wanted:
         yield Finding(
             "architecture",
-            _error_if(not _vllm_switches_method(spec, kind, release)),
+            _error_if(not _vllm_switches_method(spec, drafter, release)),
             f"{drafter.name} is a drafter for {methods.describe(kind).label}, "
             f"but the method is {label}.",
             f"Set the method to {kind}, or choose a drafter for {label}.",
@@ -79,9 +121,9 @@ def architecture(spec: EngineSpec, drafter: Model, release: tuple[int, ...]) -> 
         )
 
 
-def _vllm_switches_method(spec: EngineSpec, kind: str, release: tuple[int, ...]) -> bool:
+def _vllm_switches_method(spec: EngineSpec, drafter: Model, release: tuple[int, ...]) -> bool:
     """Before 0.35, vLLM replaces `mtp` or `draft_model` with a method that it recognises."""
-    recognised = kind in ("dspark", "gemma4_mtp") or kind in str(spec.draft).lower()
+    recognised = detected_method(drafter, release) == drafter.config.drafter_kind
     replaceable = methods.describe(spec.method).vllm_method in ("mtp", "draft_model")
     return recognised and replaceable and release < ONLY_V2_SINCE
 

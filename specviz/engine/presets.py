@@ -57,8 +57,11 @@ def presets(installation: Installation | None) -> list[EngineSpec]:
 
 
 def with_known_drafter(**fields: Any) -> EngineSpec:
-    """A spec whose drafter, when none is named, is the catalogue's. No flag is added."""
+    """A spec whose drafter, when a method is chosen and no drafter, is the catalogue's."""
+    spec = make_spec(**fields)
+    if spec.draft or "subfolder" in spec.speculative:
+        return spec
     for target in [*catalogue.cpu_targets(), *catalogue.targets()]:
-        if target.name == fields["model"] and fields.get("method") in target.methods:
-            fields["draft"] = fields.get("draft") or target.drafters[fields["method"]].draft
-    return make_spec(**fields)
+        if target.name == spec.model and fields.get("method") in target.methods:
+            return spec.model_copy(update={"draft": target.drafters[fields["method"]].draft})
+    return spec

@@ -10,18 +10,19 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from specviz import methods
-from specviz.errors import InputError, describe_invalid
+from specviz import methods, speculative_config
+from specviz.errors import EngineError, InputError, describe_invalid
 from specviz.redaction import scrub_environment, scrub_flags
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)=(.*)", re.DOTALL)
 _QUOTED_OR_CONTINUED = re.compile(r"""('[^']*'|"(?:\\.|[^"\\])*"|\\\S)|\\[ \t]*\r?\n""", re.DOTALL)
-_SPECULATIVE_FLAGS = ("--speculative-config", "--speculative_config", "-sc")
 _SHORT_FLAGS = {"-tp": "--tensor-parallel-size", "-dp": "--data-parallel-size",
                 "-pp": "--pipeline-parallel-size"}  # fmt: skip
 
 
 class EngineSpec(BaseModel):
+    """What is asked of vLLM. A run is labelled from what its worker resolved, which can differ."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", protected_namespaces=())
 
     model: str = Field(min_length=1, pattern=r"^[^-]")
@@ -33,20 +34,23 @@ class EngineSpec(BaseModel):
     env: dict[str, str] = {}
 
     @property
+    def expected_method(self) -> str:
+        """The method, or the one that vLLM is likely to detect. It only chooses defaults."""
+        if self.method == methods.AUTO:
+            return methods.detected_from_name(self.draft or "") or "draft_model"
+        return self.method
+
+    @property
     def num_speculative_tokens(self) -> int:
         if self.method == "baseline":
             return 0
-        return self.n or methods.describe(self.method).default_n
+        return self.n or methods.describe(self.expected_method).default_n
 
     def speculative_config(self) -> dict[str, Any] | None:
         if self.method == "baseline":
             return None
-        method = methods.describe(self.method)
-        if method.needs_draft and not self.draft:
-            raise InputError(f"{method.label} needs a drafter. Name its checkpoint (--draft).")
-        config: dict[str, Any] = {"method": method.vllm_method}
-        if self.draft:
-            config["model"] = self.draft
+        named = {"method": methods.describe(self.method).vllm_method, "model": self.draft}
+        config = {key: value for key, value in named.items() if value}
         return config | {"num_speculative_tokens": self.num_speculative_tokens} | self.speculative
 
     def serve_args(self) -> list[str]:
@@ -71,6 +75,15 @@ class EngineSpec(BaseModel):
         """The same server without speculation."""
         return EngineSpec(model=self.model, flags=self.flags, env=self.env)
 
+    def confirm(self, resolved_method: str | None) -> None:
+        """Raise if this is meant as a baseline, and vLLM's worker says that it speculates."""
+        if self.method == "baseline" and resolved_method not in (None, "baseline"):
+            raise EngineError(
+                f"This was to be a baseline, but vLLM runs {self.model} with "
+                f"{methods.describe(resolved_method).label}. Name the target itself as the model, "
+                "not a speculators checkpoint, and take any speculative config out of --config."
+            )
+
     def flag(self, name: str) -> str | None:
         """The last value given to a flag; "" for a switch; None when it is absent."""
         values = split_flag(self.flags, name)[0]
@@ -84,64 +97,84 @@ def _is_flag(word: str) -> bool:
 def split_flag(flags: Sequence[str], name: str) -> tuple[list[str] | None, list[str]]:
     """The values of one flag (None when it is absent), and all the other words."""
     values: list[str] | None = None
-    rest, taking = [], False
-    for word in flags:
-        if _is_flag(word):
-            spelled, equals, value = word.partition("=")
-            taking = _SHORT_FLAGS.get(spelled, spelled.replace("_", "-")) == name
-            if taking:
-                values = [*(values or []), *([value] if equals else [])]
-                continue
-        if taking and values is not None:
-            values.append(word)
+    rest: list[str] = []
+    for first, *following in _one_list_a_flag(flags):
+        spelled, equals, attached = first.partition("=")
+        if _SHORT_FLAGS.get(spelled, spelled.replace("_", "-")) != name:
+            rest += [first, *following]
+        elif equals:
+            values = [*(values or []), attached, *following]
         else:
-            rest.append(word)
+            values = [*(values or []), *following]
     return values, rest
 
 
 def make_spec(**fields: Any) -> EngineSpec:
-    """Build a spec, folding a `--speculative-config` among the flags into its fields."""
-    flags, given = _take_speculative(fields.pop("flags", ()))
-    vllm_method, draft = given.pop("method", None), given.pop("model", None)
-    n = given.pop("num_speculative_tokens", None)
-    fields["draft"] = fields.get("draft") or draft
-    fields["n"] = n if fields.get("n") is None else fields["n"]
-    fields["speculative"] = given | fields.get("speculative", {})
-    if not fields.get("method"):
-        fields["method"] = _infer_method(vllm_method, fields["draft"])
-    if fields["method"] == "baseline" and (fields["draft"] or fields["n"] or fields["speculative"]):
+    """Build a spec. vLLM's speculative flags are moved into its fields, and yield to them."""
+    flags, config = _take_speculative(fields.pop("flags", ()))
+    given = speculative_config.read(config)
+    draft = fields["draft"] = fields.get("draft") or given.draft
+    if fields.get("n") is None:
+        fields["n"] = given.n
+    fields["speculative"] = given.options | fields.get("speculative", {})
+
+    method = fields.get("method") or given.method
+    # With a config that names no drafter, vLLM looks for one in the target.
+    if not method and (draft or config):
+        method = methods.AUTO
+    if method == "native_mtp":
+        method = methods.name_for("mtp", draft, str(fields.get("model")))
+    fields["method"] = method or "baseline"
+    if fields["method"] == "baseline" and config:
+        raise InputError("A baseline takes no speculative config. Drop it, or change --method.")
+    if fields["method"] == "baseline" and (draft or fields["n"] or fields["speculative"]):
         raise InputError("A drafter or N was given with no speculative method. Add --method.")
     try:
-        spec = EngineSpec(flags=flags, **fields)
+        return EngineSpec(flags=flags, **fields)
     except ValidationError as error:
         raise InputError(f"The engine settings are not valid: {describe_invalid(error)}.") from None
-    spec.speculative_config()
-    return spec
 
 
-def _infer_method(vllm_method: object, draft: object) -> str:
-    if vllm_method is not None:
-        return methods.from_vllm(str(vllm_method), has_own_checkpoint=bool(draft))
-    if not draft:
-        return "baseline"
-    hints = {"eagle3": "eagle3", "dspark": "dspark", "dflash": "dflash", "assistant": "gemma4_mtp"}
-    return next((m for hint, m in hints.items() if hint in str(draft).lower()), "draft_model")
-
-
-def _take_speculative(flags: Sequence[str]) -> tuple[tuple[str, ...], dict[str, Any]]:
+def _take_speculative(words: Sequence[str]) -> tuple[tuple[str, ...], dict[str, Any]]:
+    """Return the flags that are not about speculation, and the config that the others make up."""
+    others: list[str] = []
     config: dict[str, Any] = {}
-    for name in ("--speculative-config", "-sc"):
-        values, flags = split_flag(flags, name)
-        if values is not None:
-            config |= _json_object(" ".join(values))
-    dotted = {w.partition("=")[0] for w in flags if w.partition(".")[0] in _SPECULATIVE_FLAGS}
-    for name in sorted(dotted):
-        values, flags = split_flag(flags, name.replace("_", "-"))
-        config[name.partition(".")[2].replace("-", "_")] = loose_value(" ".join(values or []))
-    return tuple(flags), config
+    for first, *values in _one_list_a_flag(words):
+        name, equals, attached = first.partition("=")
+        text = " ".join([attached, *values] if equals else values)
+        key = speculative_config.key_of_flag(name)
+        if key is not None:
+            _set_dotted(config, key, loose_value(text))
+        elif name.replace("_", "-") in speculative_config.CONFIG_FLAGS:
+            config |= _json_object(text)
+        else:
+            others += [first, *values]
+    return tuple(others), config
+
+
+def _one_list_a_flag(words: Sequence[str]) -> list[list[str]]:
+    groups: list[list[str]] = []
+    for word in words:
+        if _is_flag(word) or not groups:
+            groups.append([])
+        groups[-1].append(word)
+    return groups
+
+
+def _set_dotted(config: dict[str, Any], key: str, value: Any) -> None:
+    """As in vLLM, the key `a.b` sets `b` in the object `a`."""
+    *outer, last = key.split(".")
+    for name in outer:
+        if not isinstance(config.get(name), dict):
+            config[name] = {}
+        config = config[name]
+    config[last] = value
 
 
 def _json_object(text: str) -> dict[str, Any]:
+    if text in ("", "None"):
+        # vLLM reads these as no config.
+        return {}
     config = loose_value(text)
     if not isinstance(config, dict):
         raise InputError(

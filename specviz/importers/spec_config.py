@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any
 
-from specviz import methods
+from specviz import methods, speculative_config
 from specviz.importers.tallies import MAX_N, label, whole
 from specviz.importers.text import quoted
 from specviz.redaction import model_name
@@ -77,23 +77,23 @@ def _as_json(written: str) -> str:
     return re.sub(r",\s*+(?=[}\]])", "", text)
 
 
-def facts_of(config: Config, target: str | None) -> dict[str, Any]:
-    """The fields of an `Imported` that a config settles. A method is never guessed."""
-    method, draft = label(config.get("method")), label(config.get("model"))
+def facts_of(config: Config, target: str | None, architecture: str | None = None) -> dict[str, Any]:
+    """Return the fields of a run that a config settles. A method is never guessed.
+
+    `architecture` is the drafter's, where a log gives it.
+    """
+    draft = label(config.get("model"))
     draft = draft and model_name(draft)
-    if draft in ("ngram", "[ngram]"):
-        method, draft = method or "ngram", None
-    draft = None if draft == target else draft
-    ours = method
-    if method and method.rpartition("_")[2] == "mtp":
-        paired = draft is not None and "gemma" in f"{method} {draft} {target}".lower()
-        ours, method = methods.from_vllm(method, paired), "mtp"
-    n = whole(config.get("num_speculative_tokens"))
+    named = {"method": label(config.get("method")), "model": None if draft == target else draft}
+    found = speculative_config.read(config | named, target, architecture)
+    if found.method is not None:
+        config = config | {"method": methods.describe(found.method).vllm_method or found.method}
+    n = whole(found.n)
     return {
-        "method": ours,
-        "draft_model": draft,
+        "method": found.method,
+        "draft_model": found.draft,
         "num_speculative_tokens": n if n and n <= MAX_N else None,
-        "speculative_config": config | ({"method": method} if method else {}),
+        "speculative_config": config,
     }
 
 

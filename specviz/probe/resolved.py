@@ -90,13 +90,21 @@ def _speculation(config: Any) -> dict[str, Any]:
     spec = config.speculative_config
     if spec is None:
         return {"method": "baseline", "num_speculative_tokens": 0}
-    draft = spec.draft_model_config
-    own_checkpoint = draft is not None and draft.model != config.model_config.model
+    draft, target = spec.draft_model_config, config.model_config
+    # Under a streaming loader, a head inside the target is named after the target's weights.
+    in_target = draft is None or draft.model in (target.model, getattr(target, "model_weights", ""))
+    draft_name = draft_architecture = None
+    if not in_target:
+        draft_name = model_name(draft.model)
+        draft_architecture = _known(lambda: draft.architectures[0])
+    # A plugin's method keeps its name here; `method` is then the one that it extends, or None.
+    method = getattr(spec, "custom_method", None) or spec.method
     return {
-        "method": methods.from_vllm(spec.method, own_checkpoint),
+        # The architecture alone tells Gemma's assistant: a folder can have any name.
+        "method": methods.name_for(method, draft_architecture),
         "num_speculative_tokens": spec.num_speculative_tokens,
-        "draft_model": model_name(draft.model) if own_checkpoint else None,
-        "draft_architecture": _known(lambda: draft.architectures[0]) if own_checkpoint else None,
+        "draft_model": draft_name,
+        "draft_architecture": draft_architecture,
         "draft_max_model_len": _known(lambda: draft.max_model_len),
         "draft_quantization": _known(lambda: draft.quantization),
         "draft_sample_method": getattr(spec, "draft_sample_method", None),
@@ -145,6 +153,7 @@ def read_setup(worker: Any, adapter: Any) -> dict[str, Any]:
         "target_attention_backend": target_backend,
         "draft_attention_backend": draft_backend,
         "graph_mode": _known(lambda: runner.compilation_config.cudagraph_mode.name),
+        "compilation_mode": _known(lambda: runner.compilation_config.mode.name),
         "async_scheduling": bool(scheduler.async_scheduling),
         "tensor_parallel_size": parallel.tensor_parallel_size,
         "pipeline_parallel_size": parallel.pipeline_parallel_size,

@@ -94,7 +94,7 @@ def test_what_vllm_allows_is_not_refused(run):
     narrow = EAGLE3 | {"hidden_size": 2560}
     assert run("eagle3", narrow, flags=["--hf-overrides", "{}"]) == ["hidden_size warning"]
     assert run("eagle3", narrow, TARGET | {"hc_mult": 4}) == ["hidden_size warning"]
-    assert run("baseline", target=speculators("eagle3"), flags=["-tp", "3"]) == []
+    assert run("baseline", target=speculators("eagle3"), flags=["-tp", "3"]) == ["speculators info"]
     assert run("custom_class", SMALL | {"vocab_size": 8}) == []
 
 
@@ -133,6 +133,8 @@ def test_length(run):
     assert run("eagle3", EAGLE3 | short | yarn) == []
     assert run("eagle3", EAGLE3, speculative={"max_model_len": 100}) == ["length warning"]
     assert run("eagle3", EAGLE3 | short, version="0.35.0") == []
+    llama3 = {"rope_scaling": {"rope_type": "llama3"}}
+    assert run("eagle3", EAGLE3 | short | llama3, version="0.36.0") == []
     assert run("draft_model", SMALL | short, version="0.35.0") == ["length warning"]
 
 

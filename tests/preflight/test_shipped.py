@@ -13,7 +13,7 @@ from tests.preflight.made import (
 )
 
 
-@pytest.mark.parametrize("version", ["0.23.1rc1.dev1120", "0.24.0", "0.32.0", "0.35.0"])
+@pytest.mark.parametrize("version", ["0.23.1rc1.dev1120", "0.24.0", "0.32.0", "0.35.0", "0.36.0"])
 def test_no_catalogue_entry_is_refused(version, tmp_path, monkeypatch):
     """The checkpoints are not read here, so this covers the runner and version of each entry."""
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))

@@ -137,7 +137,6 @@ def test_a_secret_is_refused_and_not_echoed(fields):
         ({"concurrency": "1-400", "repeats": 100}, "limit is 20,000"),
         ({"flags": "-tp two"}, "whole number"),
         ({"model": None}, "no target"),
-        ({"methods": "eagle3"}, "needs a drafter"),
     ],
 )
 def test_an_impossible_sweep_is_refused(fields, message):

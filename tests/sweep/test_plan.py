@@ -128,6 +128,6 @@ def test_a_drafter_goes_to_the_method_that_needs_one():
         {"method": "eagle3", "draft": "org/a"},
         {"method": "eagle3", "draft": "org/b"},
     ]
-    assert entries([], ["org/x-dflash"]) == [{"method": "dflash", "draft": "org/x-dflash"}]
+    assert entries([], ["org/x-dflash"]) == [{"method": "auto", "draft": "org/x-dflash"}]
     with pytest.raises(InputError, match="METHOD=org/a"):
         entries(["dflash", "eagle3"], ["org/a"])

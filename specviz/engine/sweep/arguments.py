@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from specviz.engine.spec import make_spec
 from specviz.engine.sweep.axes import overridden, parse_axes
 from specviz.engine.sweep.plan import make_plan
 from specviz.engine.sweep.plan_file import local_or_hub, read_plan_file
 from specviz.errors import InputError
-from specviz.methods import describe
+from specviz.methods import AUTO, describe
 
 
 def plan_fields(
@@ -58,8 +57,10 @@ def _with_method(draft: str, names: Sequence[str]) -> tuple[str, str]:
     if equals and "/" not in method:
         return method, checkpoint
     if not names:
-        return make_spec(model=draft, draft=draft).method, draft
+        return AUTO, draft
     takers = [n for n in names if describe(n).needs_draft or describe(n).drafting == "unknown"]
+    # An MTP head can also be saved apart from its target.
+    takers = takers or [name for name in names if name == "native_mtp"]
     if len(takers) != 1:
         raise InputError(f"Say which method drafts with {draft}: --draft METHOD={draft}")
     return takers[0], draft

@@ -97,7 +97,8 @@ def check(sweep: Sweep, installation: Installation | None) -> None:
     errors: dict[str, str] = {}
     for job, findings in zip(sweep.jobs, found, strict=True):
         for finding in findings:
-            if finding.severity == "error":
+            # vLLM would serve a speculators checkpoint, but its baseline would speculate.
+            if finding.severity == "error" or finding.check == "speculators":
                 errors.setdefault(f"{finding.message} {finding.fix}", sweep.label(job))
             elif finding.severity == "warning":
                 sweep.warn(f"{finding.message} {finding.fix}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from specviz import catalogue
+from specviz import catalogue, methods
 from specviz.analysis import setup_diff
 from specviz.analysis.baselines import SETTING
 from specviz.analysis.compare.cells import Cell
@@ -68,6 +68,8 @@ def launch_of(cell: Cell) -> Launch | None:
     if known and known.hardware == cell.setting.hardware and cell.method in known.methods:
         fields = known.settings(cell.method, cell.n or None) | ({"draft": draft} if draft else {})
         note = f"No command was recorded; the other flags are the catalogue's for {known.hardware}."
+    if methods.describe(cell.method).needs_draft and not fields["draft"]:
+        return None
     try:
         return Launch(make_spec(**fields).command(), note)
     except InputError:
