@@ -9,13 +9,13 @@ from typing import Any
 from specviz.importers import spec_config
 from specviz.importers.imported import Notice, Topic
 from specviz.importers.lines import Joined, Line
+from specviz.importers.log_backends import NAMES_A_BACKEND, backends_in
 from specviz.importers.spec_config import Config
 from specviz.importers.tallies import amount, whole
 from specviz.redaction import model_name
 
 MAX_NOTICES = 20
 
-_NAME = r"[A-Z][A-Z0-9_]{2,60}"
 _VERSION = r"\d{1,2}\.\d{1,3}\.\d{1,3}(?:(?:rc|\.dev|\.post)\d{1,8}){0,2}(?:\+[a-z0-9.]{1,40})?"
 # These are matched against squeezed text.
 _TEXTS = {
@@ -24,7 +24,6 @@ _TEXTS = {
     "quantization": r",quantization=(?!None)([\w-]{1,40}),",
     "device_type": r",device_config=(\w{1,10}),",
     "graph_mode": r"'cudagraph_mode':<CUDAGraphMode\.([A-Z_]{1,30}):",
-    "runner": r"Using(V2)ModelRunner",
 }
 _NUMBERS = {
     "tensor_parallel_size": r",tensor_parallel_size=(\d{1,4}),",
@@ -48,26 +47,12 @@ _NEW_GRAPH_MODE = re.compile(
     r"(?:settingcudagraph_mode(?:=|to)|Overridingcudagraph_mode(?:from)?[A-Z_]{0,30}to)"
     r"(FULL_AND_PIECEWISE|FULL_DECODE_ONLY|PIECEWISE|FULL|NONE)"
 )
-_BACKEND = re.compile(
-    rf"(?:Using|Overridingwith)(?:AttentionBackendEnum\.)?({_NAME})"
-    r"(?:(?:attention)?(?:backend)?outofpotentialbackends|backend(?:\.|\(selected))"
-    r"|Using((?:Aiter|AITER|Rocm|Triton|Flash)\w{0,30}?)backend(?:\.|onV1)"
-)
-_OLD_BACKENDS = {
-    "rocmattention": "ROCM_ATTN",
-    "tritonattention": "TRITON_ATTN",
-    "flashattention": "FLASH_ATTN",
-    "aiterflashattention": "ROCM_AITER_FA",
-    "aiterunifiedattention": "ROCM_AITER_UNIFIED_ATTN",
-    "aitermla": "ROCM_AITER_MLA",
-    "tritonmla": "TRITON_MLA",
-}
 _TOPICS: dict[Topic, re.Pattern[str]] = {
     "graph_downgrade": re.compile(
         r"settingcudagraph_mode(?:=|to)(?:PIECEWISE|NONE)|Overridingcudagraph_mode"
         r"|runningthedrafteagerly"
     ),
-    "attention_backend": _BACKEND,
+    "attention_backend": NAMES_A_BACKEND,
     "kv_cache": re.compile(r"KVcachesize:"),
     "sampling_override": re.compile(r"samplingparametershavebeenoverridden"),
     "skipped_weights": re.compile(
@@ -88,7 +73,8 @@ def setup_of(lines: Sequence[Line]) -> dict[str, Any]:
     asked, running = _asked_config(text), _RUNNING.search(text)
     config = asked | (_running_config(running) if running else {})
     target = _target(text)
-    resolved = _resolved(text) | _early_facts(lines) | _backends(text)
+    resolved = _resolved(text) | _early_facts(lines)
+    backends = backends_in(text)
     facts = spec_config.facts_of(config, target)
     if not config and "speculative_config=None," in text:
         facts |= {"method": "baseline", "num_speculative_tokens": 0}
@@ -96,10 +82,11 @@ def setup_of(lines: Sequence[Line]) -> dict[str, Any]:
         resolved.pop("draft_architecture", None)
     if facts["method"] in ("baseline", "ngram"):
         resolved.pop("draft_max_model_len", None)
+        backends.pop("draft_attention_backend", None)
     return facts | {
         "model": target,
         "hardware": _first(r"AMD_?Instinct_?(MI\d{3}[AX]?)", text),
-        "resolved": resolved | spec_config.resolved_by(config),
+        "resolved": resolved | spec_config.resolved_by(config) | backends,
         "notices": _notices(joined, lines),
     }
 
@@ -142,6 +129,9 @@ def _resolved(text: str) -> dict[str, Any]:
         found[name] = (word := _first(pattern, text)) and word in ("True", "enabled")
     found["weights_gib"] = amount(_first(r"Modelloadingtook([\d.]{1,12})Gi?B", text))
     found["architecture"] = _first(r"(gfx9(?:0a|\d\d)|gfx1\d{3})", text)
+    # From 0.35 the V2 runner no longer names itself, but only it words its loading so.
+    if "UsingV2ModelRunner" in text or "Loadingmodelfromscratch" in text:
+        found["runner"] = "V2"
     found["graph_mode"] = [found["graph_mode"], *_NEW_GRAPH_MODE.findall(text)][-1]
     if found["device_type"] in (None, "cuda") and _ROCM.search(text):
         found["device_type"] = "rocm"
@@ -163,17 +153,6 @@ def _early_facts(lines: Sequence[Line]) -> dict[str, Any]:
         found["draft_architecture"] = architectures[1]
     if draft_length := lowered or lengths[1:]:
         found["draft_max_model_len"] = int(draft_length[0])
-    return found
-
-
-def _backends(text: str) -> dict[str, str]:
-    """vLLM logs a choice once, so a drafter's is named only where it follows its loading."""
-    parts = re.split(r"Loadingdraftermodel", text, maxsplit=1)
-    found = {}
-    for role, part in zip(("target", "draft"), parts, strict=False):
-        if match := _BACKEND.search(part):
-            name = match[1] or _OLD_BACKENDS.get(match[2].lower(), match[2].upper())
-            found[f"{role}_attention_backend"] = name
     return found
 
 

@@ -23,7 +23,7 @@ MARKS = (
     "max model len", "potential backends", " backend", "cudagraph_mode", "KV cache size",
     "Model loading took", "Loading drafter", "Model Runner", "scheduling is", "overridden by",
     "detected platform", "AMD_Instinct", "access fault", "memory access", "Error: ", "WARNING",
-    "Skipping weight",
+    "Skipping weight", "Backends selected", "attention |", "Loading weights took", "from scratch",
 )  # fmt: skip
 
 _START = re.compile(
