@@ -27,8 +27,10 @@ def run_of(result: dict[str, Any], name: str, line: int) -> Imported:
         shares(result.get("spec_decode_per_position_acceptance_rates")),
     )
     rounds, drafted, accepted = counts
+    # A new client writes 0 for a server that is too old to count verified tokens.
+    verified = whole(result.get("spec_decode_verified_tokens")) or None
     tally, printed, n = from_report(
-        Tally(rounds, drafted, accepted), printed, f"{name}, line {line}"
+        Tally(rounds, drafted, accepted, verified=verified), printed, f"{name}, line {line}"
     )
     model, tokenizer = label(result.get("model_id")), label(result.get("tokenizer_id"))
     model = model and model_name(model)

@@ -34,6 +34,8 @@ Topic = Literal[
 class Tally:
     """Totals over the rounds that had a draft. `accepted_at[i]` rounds kept position i.
 
+    `verified` counts the drafts that the target was shown, and `verified_at[i]` the rounds in
+    which it was shown position i. Under adaptive verification that is not every draft.
     `approximate` marks rounds that were worked back from rounded figures.
     Only V0 gives `emitted`; its `accepted` also counts matches that follow a rejection.
     """
@@ -44,6 +46,8 @@ class Tally:
     accepted_at: tuple[int, ...] | None = None
     emitted: int | None = None
     approximate: bool = False
+    verified: int | None = None
+    verified_at: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)

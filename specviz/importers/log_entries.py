@@ -29,6 +29,7 @@ _DRAFTS = {
     "length": ("Meanacceptancelength:", r"\d{1,4}\.\d\d", ""),
     "accepted": ("Accepted:", _COUNT, "tok"),
     "drafted": ("Drafted:", _COUNT, "tok"),
+    "verified": ("Verified:", _COUNT, "tok"),
     "positions": ("Per-positionacceptancerate:", r"(?:[01]\.\d{3},?)++(?:Avg)?", ""),
     "efficiency": ("Systemefficiency:", r"[01]\.\d{3}", ""),
     "n": ("Numberofspeculativetokens:", r"\d{1,3}", ","),
@@ -58,6 +59,7 @@ class Drafts(NamedTuple):
     n: int | None
     cumulative: bool
     emitted: int | None
+    verified: int | None
 
 
 def entries(lines: Sequence[Line]) -> Iterator[Entry]:
@@ -89,9 +91,9 @@ def _entries(joined: Joined) -> list[Entry]:
 
 def drafts_of(fields: dict[str, str]) -> Drafts | None:
     """None for a line of load, and for one in which nothing was drafted."""
-    accepted, drafted, n, emitted = (
+    accepted, drafted, n, emitted, verified = (
         None if (text := fields.get(name) or fields.get(f"v0_{name}")) is None else int(text)
-        for name in ("accepted", "drafted", "n", "emitted")
+        for name in ("accepted", "drafted", "n", "emitted", "verified")
     )
     length = float(fields["length"]) if "length" in fields else None
     rate = fields.get("rate", "")
@@ -106,7 +108,7 @@ def drafts_of(fields: dict[str, str]) -> Drafts | None:
     if drafted == 0 or (drafted is None and printed == Printed()):
         return None
     n = len(positions) if positions else n or None
-    return Drafts(drafted, accepted, printed, n, "efficiency" in fields, emitted)
+    return Drafts(drafted, accepted, printed, n, "efficiency" in fields, emitted, verified)
 
 
 def _positions(fields: dict[str, str], length: float | None) -> tuple[float, ...] | None:
@@ -132,7 +134,14 @@ def tally_of(drafts: Drafts, n: int | None) -> Tally:
         return Tally(rounds, drafted, accepted, emitted=drafts.emitted)
     rounds, exact = _rounds(drafted, accepted, printed, n)
     kept_at = [round(one * rounds) for one in printed.per_position or ()] if rounds else []
-    return Tally(rounds, drafted, accepted, tuple(kept_at) or None, approximate=not exact)
+    return Tally(
+        rounds,
+        drafted,
+        accepted,
+        accepted_at=tuple(kept_at) or None,
+        approximate=not exact,
+        verified=drafts.verified,
+    )
 
 
 def _rounds(

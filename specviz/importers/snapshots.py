@@ -133,12 +133,25 @@ def _tally(totals: dict[str, float], v0_n: int | None) -> tuple[Tally, int | Non
     if emitted is not None:
         rounds = drafted // v0_n if drafted and v0_n else None
         return Tally(rounds, drafted, accepted, emitted=emitted), v0_n
-    kept_at: list[int] = []
-    while (kept := whole(totals.get(f"{_SPEC}accepted_tokens_per_pos@{len(kept_at)}"))) is not None:
-        kept_at.append(kept)
-    cut = sum(kept_at) < 0.99 * (accepted or 0) or 0 < len(kept_at) * (rounds or 0) < (drafted or 0)
-    tally = Tally(rounds, drafted, accepted, None if cut else tuple(kept_at[:MAX_N]) or None)
-    return tally, len(tally.accepted_at or ()) or full_draft(tally)
+    kept_at, verified_at = _by_position(totals, "accepted"), _by_position(totals, "verified")
+    if sum(kept_at) < 0.99 * (accepted or 0) or 0 < len(kept_at) * (rounds or 0) < (drafted or 0):
+        kept_at = ()  # The paste stops inside the list of positions.
+    verified = whole(totals.get(f"{_SPEC}verified_tokens"))
+    if sum(verified_at) < 0.99 * (verified or 0):
+        verified_at = ()
+    tally = Tally(rounds, drafted, accepted, kept_at or None)
+    tally = replace(tally, verified=verified, verified_at=verified_at or None)
+    return tally, len(kept_at) or full_draft(tally)
+
+
+def _by_position(totals: dict[str, float], what: str) -> tuple[int, ...]:
+    counts: list[int] = []
+    for position in range(MAX_N):
+        count = whole(totals.get(f"{_SPEC}{what}_tokens_per_pos@{position}"))
+        if count is None:
+            break
+        counts.append(count)
+    return tuple(counts)
 
 
 def _v0_n(totals: dict[str, float]) -> int | None:

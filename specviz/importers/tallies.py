@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
@@ -55,21 +56,29 @@ def total(values: Iterable[int | None]) -> int | None:
 def pooled(tallies: Sequence[Tally]) -> Tally:
     if len(tallies) == 1:
         return tallies[0]
-    positions = [tally.accepted_at for tally in tallies if tally.accepted_at]
-    columns = zip_longest(*positions, fillvalue=0) if len(positions) == len(tallies) else ()
     return Tally(
         rounds=total(tally.rounds for tally in tallies),
         drafted=total(tally.drafted for tally in tallies),
         accepted=total(tally.accepted for tally in tallies),
-        accepted_at=tuple(map(sum, columns)) or None,
+        accepted_at=_total_by_position([tally.accepted_at for tally in tallies]),
         approximate=any(tally.approximate for tally in tallies),
+        verified=total(tally.verified for tally in tallies),
+        verified_at=_total_by_position([tally.verified_at for tally in tallies]),
     )
+
+
+def _total_by_position(parts: Sequence[tuple[int, ...] | None]) -> tuple[int, ...] | None:
+    if not parts or not all(parts):
+        return None
+    return tuple(map(sum, zip_longest(*filter(None, parts), fillvalue=0)))
 
 
 def checked(tally: Tally, where: str) -> Tally:
     kept_at = tally.accepted_at or ()
     if tally.accepted is not None and tally.drafted is not None and tally.accepted > tally.drafted:
         problem = f"{tally.accepted:,} tokens are accepted of {tally.drafted:,} drafted"
+    elif tally.verified is not None and tally.verified > (tally.drafted or tally.verified):
+        problem = f"{tally.verified:,} tokens are verified of {tally.drafted:,} drafted"
     elif tally.rounds is not None and max(kept_at, default=0) > tally.rounds:
         problem = f"a position is kept {max(kept_at):,} times in {tally.rounds:,} rounds"
     else:
@@ -90,8 +99,10 @@ def from_report(counts: Tally, printed: Printed, where: str) -> tuple[Tally, Pri
         positions = ()
     if rounds and drafted and len(positions) * rounds < drafted:
         positions = ()
+    if counts.verified is not None and counts.verified < (accepted or 0):
+        counts = replace(counts, verified=None)  # The number was cut short.
     kept_at = tuple(round(one * rounds) for one in positions) if rounds else ()
-    tally = checked(Tally(rounds, drafted, accepted, kept_at or None), where)
+    tally = checked(replace(counts, accepted_at=kept_at or None), where)
     rest = Printed(printed.mean_accepted_length, printed.acceptance_rate, positions or None)
     return tally, rest, len(positions) or full_draft(tally)
 

@@ -13,6 +13,7 @@ from tests.imports.test_real import assert_they_agree
 from tests.vllm_envs import NEWEST, vllm_env
 
 pytestmark = [pytest.mark.engine, pytest.mark.matrix]
+SETUPS = [Setup("0.32"), Setup("0.35", "V2"), Setup("0.36", "V2")]
 
 
 def fetch(url, body=None):

@@ -21,7 +21,8 @@ def kept_at(accepted):
 def test_windows_pool_to_the_counts_that_made_them(windows):
     text = "".join(drafts_line(len(w), kept_at(w), 10 * i) for i, w in enumerate(windows))
     every = [count for window in windows for count in window]
-    assert one(text).tally == Tally(len(every), 4 * len(every), sum(every), (*kept_at(every),))
+    counts = (len(every), 4 * len(every), sum(every), (*kept_at(every),))
+    assert one(text).tally == Tally(*counts, verified=4 * len(every))
 
 
 def test_a_small_window_does_not_weigh_as_much_as_a_large_one():
@@ -31,7 +32,7 @@ def test_a_small_window_does_not_weigh_as_much_as_a_large_one():
 
 def test_short_drafts_give_rounds_from_the_rates():
     run = one(drafts_line(200, [120, 60, 20], drafted=450))
-    assert run.tally == Tally(200, 450, 200, (120, 60, 20), approximate=True)
+    assert run.tally == Tally(200, 450, 200, (120, 60, 20), approximate=True, verified=450)
 
 
 def test_the_first_form_with_a_length_left_out_the_bonus_token():
@@ -141,3 +142,48 @@ def test_a_start_on_rocm_names_both_backends_and_the_lost_graphs():
 def test_a_prompt_that_quotes_a_log_is_not_the_log():
     quoting = logged(f"Received request 1: prompt: {json.dumps(drafts_line(999, [9]))}")
     assert one(drafts_line(10, [5]) + quoting).tally.rounds == 10
+
+
+def table(model, *backends):
+    rows = [f"  attention | 4 | {name} | {modules}.[0-3].attn" for name, modules in backends]
+    head = [f"Backends selected for {model}:", "  layer     | count | backend | modules"]
+    return [*head, *rows, "  linear    | 9 | unquantized [w=bfloat16] | lm_head"]
+
+
+TARGET_TABLE = table("Qwen3ForCausalLM (org/target)", ("TRITON_ATTN [kv_cache=fp8]", "layers"))
+DRAFT_TABLE = table("Qwen3ForCausalLM (org/drafter)", ("ROCM_ATTN", "layers"))
+OVERRIDE = "Found incompatible backend(s) [X] with decoder. Overriding with ROCM_ATTN out of "
+OVERRIDE += "potential backends: ['ROCM_ATTN']."
+EXPLICIT = "Using TRITON_ATTN backend (selected via --attention-backend)."
+
+
+@pytest.mark.parametrize(
+    ("arguments", "messages", "target", "draft"),
+    [
+        ("", [*TARGET_TABLE, OVERRIDE, *DRAFT_TABLE], "TRITON_ATTN", "ROCM_ATTN"),
+        ("", [*TARGET_TABLE, OVERRIDE], "TRITON_ATTN", "ROCM_ATTN"),
+        ("", [EXPLICIT, "Loading weights took 2 seconds", OVERRIDE], "TRITON_ATTN", "ROCM_ATTN"),
+        ("", [OVERRIDE, OVERRIDE], "ROCM_ATTN", None),
+        ("'attention_backend': 'TRITON_ATTN', ", [OVERRIDE], "TRITON_ATTN", "ROCM_ATTN"),
+        ("'attention_backend': 'X_ATTN', ", ["Cannot use X_ATTN backend on CPU."], None, None),
+        ("", table("Qwen3NextMTP (org/target)", ("ROCM_ATTN", "layers")), None, "ROCM_ATTN"),
+        (
+            "",
+            table("A (t)", ("TORCH_SDPA", "visual"), ("ROCM_ATTN", "a"), ("GDN_ATTN", "b")),
+            "GDN_ATTN, ROCM_ATTN",
+            None,
+        ),
+    ],
+    ids=range(8),
+)
+@pytest.mark.parametrize("filler", [0, 100_001], ids=["pasted", "sifted"])
+def test_each_model_has_its_own_attention_backend(arguments, messages, target, draft, filler):
+    run = one(start_lines(arguments=arguments) + "".join(map(logged, messages)) + "\n" * filler)
+    assert run.resolved.get("target_attention_backend") == target
+    assert run.resolved.get("draft_attention_backend") == draft
+
+
+def test_verified_tokens_are_summed_over_windows():
+    adaptive = drafts_line(100, [80, 2, 0]).replace("Verified: 300", "Verified: 110")
+    assert one(adaptive + drafts_line(10, [5, 1, 0], 10)).tally.verified == 140
+    assert one(adaptive.replace("Verified: 110 tokens, ", "")).tally.verified is None

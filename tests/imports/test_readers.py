@@ -28,6 +28,32 @@ def test_two_snapshots_give_what_every_engine_gained(engines):
     assert snapshots.between([one(before), one(after)]).tally == expected
 
 
+def test_verified_tokens_come_from_counters_benchmarks_and_responses():
+    def scrape(first, second):
+        name, labels = "vllm:spec_decode_num_verified_tokens", 'engine="0",model_name="org/target"'
+        lines = [f"{name}_total{{{labels}}} {first + second}.0"]
+        for position, count in enumerate((first, second)):
+            lines.append(f'{name}_per_pos_total{{{labels},position="{position}"}} {count}.0')
+        return snapshot(first, [first // 2, 0]) + "\n".join(lines) + "\n"
+
+    between = one(scrape(100, 10) + scrape(300, 15)).tally
+    assert (between.drafted, between.verified, between.verified_at) == (400, 205, (200, 5))
+
+    assert one(console(250, 100, [80, 4]) + "Verified tokens:   110\n").tally.verified == 110
+    result = json.loads(KINDS["bench_json"])
+    for written, read in ((12, 12), (0, None)):
+        run = one(json.dumps(result | {"spec_decode_verified_tokens": written}))
+        assert run.tally.verified == read
+    with pytest.raises(InputError, match="21 tokens are verified of 20 drafted"):
+        one(json.dumps(result | {"spec_decode_verified_tokens": 21}))
+
+    answer = response([1, 2, 1])
+    counts = {"num_verified_draft_tokens": 4, "per_step_verified": [0, 1, 1, 2]}
+    answer["metrics"]["speculative_decoding"] |= counts
+    twice = one(json.dumps([answer, answer])).tally
+    assert (twice.drafted, twice.verified, twice.verified_at) == (16, 8, (6, 2))
+
+
 def test_series_in_capitals_are_read_like_any_other():
     text = snapshot(50, [40, 9], model="M")
     expected = Tally(50, 100, 49, (40, 9))

@@ -22,6 +22,7 @@ def assert_they_agree(folder, version):
     assert log.tally.accepted > 0
     assert (log.method, log.num_speculative_tokens) == ("eagle3", saved.num_speculative_tokens)
     assert log.resolved["vllm_version"].startswith(version)
+    assert log.tally.verified in (None, log.tally.drafted)
     assert console.speed.output_tok_s == pytest.approx(saved.speed.output_tok_s, abs=0.006)
     assert between.workload.output_tokens == saved.workload.output_tokens
 

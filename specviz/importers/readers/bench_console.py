@@ -17,7 +17,7 @@ from specviz.importers.text import quoted
 MARKS = (
     "Namespace(", "Serving Benchmark", " requests:", "request concurrency", "(ms)", "(tok/s)",
     "(s):", "(RPS)", "Total input", "Total generated", "Acceptance ", "Drafts", "Draft tokens",
-    "Accepted tokens", "Position ",
+    "Accepted tokens", "Verified tokens", "Position ",
 )  # fmt: skip
 
 _KEYS = {
@@ -34,6 +34,7 @@ _KEYS = {
     "Drafts": "spec_decode_num_drafts",
     "Draft tokens": "spec_decode_draft_tokens",
     "Accepted tokens": "spec_decode_accepted_tokens",
+    "Verified tokens": "spec_decode_verified_tokens",
     **{
         f"{figure} {metric} (ms)": f"{figure}_{metric}_ms".lower()
         for figure in ("Mean", "Median", "P99")

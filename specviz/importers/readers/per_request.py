@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 from statistics import fmean
 
@@ -46,16 +47,33 @@ def _flat(response: Record) -> Record:
 
 
 def _tally(response: Record, where: str) -> Tally:
-    rounds, drafted, accepted = (
+    rounds, drafted, accepted, verified = (
         whole(response.get(f"num_{key}"))
-        for key in ("spec_steps", "draft_tokens", "accepted_draft_tokens")
+        for key in ("spec_steps", "draft_tokens", "accepted_draft_tokens", "verified_draft_tokens")
     )
-    histogram = response.get("acceptance_histogram")
-    counts = [whole(n) or 0 for n in histogram[: MAX_N + 1]] if isinstance(histogram, list) else []
-    kept_at = list(accumulate(reversed(counts[1:])))[::-1] if sum(counts) == rounds else []
     printed = Printed(amount(response.get("mean_acceptance_length")) if rounds else None)
-    from_report(Tally(rounds, drafted, accepted), printed, where)
-    return Tally(rounds, drafted, accepted, tuple(kept_at) or None)
+    tally = from_report(Tally(rounds, drafted, accepted, verified=verified), printed, where)[0]
+    accepted_histogram = _counts(response.get("acceptance_histogram"))[: MAX_N + 1]
+    steps_by_verified = Counter(_counts(response.get("per_step_verified")))
+    verified_histogram = [steps_by_verified[count] for count in range(len(accepted_histogram))]
+    return replace(
+        tally,
+        accepted_at=_by_position(accepted_histogram, rounds),
+        verified_at=_by_position(verified_histogram, rounds),
+    )
+
+
+def _counts(values: object) -> list[int]:
+    if not isinstance(values, list):
+        return []
+    return [whole(value) or 0 for value in values]
+
+
+def _by_position(histogram: list[int], rounds: int | None) -> tuple[int, ...] | None:
+    """Turn "rounds with exactly k tokens" into "rounds that reached position i"."""
+    if sum(histogram) != rounds:
+        return None
+    return tuple(accumulate(reversed(histogram[1:])))[::-1] or None
 
 
 def _run(pasted: Pasted, model: str | None, n: int | None, found: Sequence[Found]) -> Imported:
