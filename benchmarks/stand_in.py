@@ -214,7 +214,8 @@ class Probed:
         self.device = device or devices.for_torch(runner.device)
         self.capture = Capture(self.device, runner.n, share)
         self.drain = Drain(self.capture, Recorder(self.device), write or self._keep)
-        adapter_for(runner).install(self.capture)
+        self.adapter = adapter_for(runner)
+        self.adapter.install(self.capture)
 
     def _keep(self, written: Sequence[bytes]) -> None:
         self.frames += written

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from specviz.probe import probabilities
+from specviz.probe.bundle import Bundle
 from specviz.probe.capture import Capture
-from specviz.probe.probabilities import Pick, Verification
+from specviz.probe.measurer import Measurer
+from specviz.probe.probabilities import Probabilities, Verification
 from specviz.probe.step import Batch
 from specviz.wire.round_arrays import within
 
@@ -33,8 +34,13 @@ class RunnerV1:
         self._metadata: Any = None
         self._drafter_probs: torch.Tensor | None = None
 
+    @cached_property
+    def measurer(self) -> Measurer:
+        return Measurer(self.runner.device)
+
     def install(self, capture: Capture) -> None:
         self._capture, runner = capture, self.runner
+        self._measure_step = partial(self.measurer.measure, capture.device)
         capture.hook_step(runner)
         capture.hook(runner, "_model_forward", before=capture.entering("verify"))
         capture.hook(runner, "_sample", before=self._before_sample, after=self._after_sample)
@@ -50,7 +56,9 @@ class RunnerV1:
     def _before_sample(self, logits: torch.Tensor, spec_decode_metadata: Any) -> None:
         self._metadata, self._logits, self._drafter_probs = spec_decode_metadata, None, None
         if self._capture.wanting_probs:
-            # With no drafts, the sampler applies temperature to float32 logits in place.
+            # With no drafts, the sampler applies temperature and penalties to float32 logits in
+            # place, and which token's raw logit is needed is known only afterwards. Logits of any
+            # other type are copied by the sampler itself.
             in_place = spec_decode_metadata is None and logits.dtype == torch.float32
             self._logits = logits.clone() if in_place else logits
         self._capture.enter("sample")
@@ -59,7 +67,7 @@ class RunnerV1:
         capture, runner, metadata = self._capture, self.runner, self._metadata
         logits, drafter_probs = self._logits, self._drafter_probs
         self._logits = self._metadata = self._drafter_probs = None
-        step, to_host = capture.step, capture.device.to_host
+        step = capture.step
         assert step is not None
         step.ids = ids = list(runner.input_batch.req_ids)
         sampled = output.sampled_token_ids
@@ -67,15 +75,14 @@ class RunnerV1:
             measure = partial(self._measure, ids, logits, metadata, sampled, drafter_probs)
             capture.add_probabilities(step, measure)
         capture.enter("sampled")
-        step.read_batch = partial(
-            _read_batch,
-            ids,
-            runner.discard_request_mask.np[: len(ids)].copy(),
-            to_host(runner.seq_lens[: len(ids)]),
-            to_host(sampled),
-            None if metadata is None else to_host(metadata.draft_token_ids),
-            [0] * len(ids) if metadata is None else list(metadata.num_draft_tokens),
-        )
+        tensors = {"seq_lens": runner.seq_lens, "sampled": sampled}
+        draft_counts = [0] * len(ids)
+        if metadata is not None:
+            tensors["drafts"] = metadata.draft_token_ids
+            draft_counts = list(metadata.num_draft_tokens)
+        still_prefilling = runner.discard_request_mask.np[: len(ids)].copy()
+        copied = Bundle(capture.device, tensors)
+        step.read_batch = partial(_read_batch, ids, still_prefilling, draft_counts, copied)
 
     def _measure(
         self,
@@ -84,38 +91,25 @@ class RunnerV1:
         metadata: Any,
         sampled: torch.Tensor,
         drafter_probs: torch.Tensor | None,
-    ) -> probabilities.Probabilities | None:
-        order = torch.arange(len(ids), device=logits.device)
-        first_rows, drafts, draft_rows = order, sampled[:, :0], None
+    ) -> Probabilities | None:
+        step = Verification(logits, sampled)
         if metadata is not None and len(metadata.draft_token_ids):
-            first_drafts = torch.nn.functional.pad(metadata.cu_num_draft_tokens[:-1], (1, 0))
-            draft_rows = probabilities.slot_rows(
-                first_drafts, sampled.shape[1], len(metadata.draft_token_ids)
+            step = step._replace(
+                row_ends=metadata.cu_num_sampled_tokens,
+                drafts=metadata.draft_token_ids,
+                drafter=drafter_probs,
+                drafter_has_probs=True,
             )
-            first_rows, drafts = first_drafts + order, metadata.draft_token_ids[draft_rows]
-
-        def drafter(pick: Pick) -> torch.Tensor | None:
-            if drafter_probs is None or draft_rows is None:
-                return None
-            tokens = pick(drafts).long().clamp(0, drafter_probs.shape[1] - 1)
-            return drafter_probs[pick(draft_rows), tokens].float()
-
-        capture, step = self._capture, Verification(logits, first_rows, drafts, sampled)
-        return probabilities.measure(capture.device, ids, capture.wanting_probs, step, drafter)
+        return self._measure_step(ids, self._capture.wanting_probs, step)
 
 
 def _read_batch(
-    ids: list[str],
-    still_prefilling: np.ndarray,
-    seq_lens: torch.Tensor,
-    sampled: torch.Tensor,
-    drafts: torch.Tensor | None,
-    draft_counts: list[int],
+    ids: list[str], still_prefilling: np.ndarray, draft_counts: list[int], copied: Bundle
 ) -> Batch:
-    counts = np.array(draft_counts)
-    tokens = sampled.numpy()
+    arrays, counts = copied.read(), np.array(draft_counts)
+    tokens = arrays["sampled"]
     proposals = np.full((len(ids), tokens.shape[1]), -1)
-    if drafts is not None:
-        proposals[within(counts, tokens.shape[1])] = drafts.numpy()
+    if "drafts" in arrays:
+        proposals[within(counts, tokens.shape[1])] = arrays["drafts"]
     sampled_counts = (tokens != -1).sum(1) * ~still_prefilling
-    return Batch(ids, seq_lens.numpy(), counts, proposals, tokens, sampled_counts)
+    return Batch(ids, arrays["seq_lens"][: len(ids)], counts, proposals, tokens, sampled_counts)

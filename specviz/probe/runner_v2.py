@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from specviz.probe import probabilities
+from specviz.probe.bundle import Bundle
 from specviz.probe.capture import Capture
-from specviz.probe.probabilities import Pick, Verification
+from specviz.probe.measurer import Measurer
+from specviz.probe.probabilities import Probabilities, Verification
 from specviz.probe.step import Batch
 
 
@@ -37,8 +38,13 @@ class RunnerV2:
         self._logits: torch.Tensor | None = None
         self._batch: Any = None
 
+    @cached_property
+    def measurer(self) -> Measurer:
+        return Measurer(self.runner.device)
+
     def install(self, capture: Capture) -> None:
         self._capture, runner = capture, self.runner
+        self._measure_step = partial(self.measurer.measure, capture.device)
         capture.hook_step(runner)
         if self._is_0_24:
             capture.hook(runner, "prepare_attn", after=capture.entering("verify"))
@@ -64,7 +70,7 @@ class RunnerV2:
     def _after_sample(self, result: Any) -> None:
         capture, batch, logits = self._capture, self._batch, self._logits
         self._batch = self._logits = None
-        step, to_host = capture.step, capture.device.to_host
+        step = capture.step
         assert step is not None
         output, num_sampled, _ = result
         step.ids = ids = list(batch.req_ids)
@@ -72,17 +78,23 @@ class RunnerV2:
             measure = partial(self._measure, ids, logits, batch, output.sampled_token_ids)
             capture.add_probabilities(step, measure)
         capture.enter("sampled")
-        # Copying the whole draft buffer costs the host less than a gather on the device would.
+        tensors = {
+            "sampled": output.sampled_token_ids,
+            "num_sampled": num_sampled,
+            "seq_lens": batch.seq_lens,
+        }
+        if self.drafter:
+            # Copying the whole buffer costs the host less than a gather on the device would.
+            tensors["draft_buffer"] = self.runner.req_states.draft_tokens
+        if self._adaptive:
+            # Only the device knows how many drafts were verified.
+            tensors["row_offsets"] = batch.cu_num_logits
         step.read_batch = partial(
             _read_batch,
             ids,
             batch.idx_mapping_np.copy(),
-            to_host(batch.seq_lens),
-            to_host(output.sampled_token_ids),
-            to_host(num_sampled),
-            to_host(self.runner.req_states.draft_tokens) if self.drafter else None,
-            # Under adaptive verification only the device knows how many drafts were verified.
-            to_host(batch.cu_num_logits) if self._adaptive else batch.cu_num_logits_np.copy(),
+            batch.cu_num_logits_np.copy(),
+            Bundle(capture.device, tensors),
         )
 
     def _after_propose(self, _: Any) -> None:
@@ -94,39 +106,26 @@ class RunnerV2:
 
     def _measure(
         self, ids: list[str], logits: torch.Tensor, batch: Any, sampled: torch.Tensor
-    ) -> probabilities.Probabilities | None:
-        drafts = self.runner.req_states.draft_tokens.index_select(0, batch.idx_mapping)
-
-        def drafter(pick: Pick) -> torch.Tensor | None:
+    ) -> Probabilities | None:
+        step = Verification(logits, sampled, batch.cu_num_logits[1:])
+        if batch.num_draft_tokens:
             cache: Any = getattr(self.drafter, "draft_logits", None)
-            if cache is None or not batch.num_draft_tokens:
-                return None
-            values = cache if isinstance(cache, torch.Tensor) else cache.values
-            width, flat = drafts.shape[1], values.flatten(0, 1)
-            first_rows = pick(batch.idx_mapping) * values.shape[1]
-            rows = probabilities.slot_rows(first_rows, width, len(flat))
-            return probabilities.softmax_at(flat, rows, pick(drafts)[..., None])[0].squeeze(2)
-
-        capture = self._capture
-        step = Verification(logits, batch.cu_num_logits[: len(ids)], drafts, sampled)
-        return probabilities.measure(capture.device, ids, capture.wanting_probs, step, drafter)
+            # From 0.35 the tensor is wrapped in a DraftLogitsCache.
+            if cache is not None and not isinstance(cache, torch.Tensor):
+                cache = cache.values
+            drafts = self.runner.req_states.draft_tokens
+            step = step._replace(drafts=drafts, state_rows=batch.idx_mapping, drafter=cache)
+        return self._measure_step(ids, self._capture.wanting_probs, step)
 
 
 def _read_batch(
-    ids: list[str],
-    state_rows: np.ndarray,
-    seq_lens: torch.Tensor,
-    sampled: torch.Tensor,
-    num_sampled: torch.Tensor,
-    draft_buffer: torch.Tensor | None,
-    logit_offsets: torch.Tensor | np.ndarray,
+    ids: list[str], state_rows: np.ndarray, planned_offsets: np.ndarray, copied: Bundle
 ) -> Batch:
-    size = len(ids)
-    offsets = logit_offsets if isinstance(logit_offsets, np.ndarray) else logit_offsets.numpy()
+    arrays, size = copied.read(), len(ids)
+    offsets = arrays.get("row_offsets", planned_offsets)
     proposals = np.empty((size, 0), int)
-    if draft_buffer is not None:
-        proposals = draft_buffer.numpy().take(state_rows, 0)
+    if "draft_buffer" in arrays:
+        proposals = arrays["draft_buffer"].take(state_rows, 0)
     in_forward = offsets[1 : size + 1] - offsets[:size] - 1
-    return Batch(
-        ids, seq_lens.numpy()[:size], in_forward, proposals, sampled.numpy(), num_sampled.numpy()
-    )
+    seq_lens = arrays["seq_lens"][:size]
+    return Batch(ids, seq_lens, in_forward, proposals, arrays["sampled"], arrays["num_sampled"])
