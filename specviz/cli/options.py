@@ -140,3 +140,5 @@ def engine_from(
             yield endpoint, engine.spec
         except EngineError as error:
             raise engine.explained(error) from None
+    for warning in engine.warnings:
+        warn(f"Warning: {warning}")

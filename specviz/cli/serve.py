@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 import os
 import sys
+import tempfile
 
 from specviz import access, wire
 from specviz.cli.output import warn
-from specviz.engine import environment, installation, preflight
+from specviz.engine import environment, guard, installation, preflight
 from specviz.engine.launch import check_address
 from specviz.engine.spec import EngineSpec, make_spec
 from specviz.errors import InputError
@@ -53,6 +54,11 @@ def run(options: argparse.Namespace) -> int:
         words, extra = [*words, *fitted.flags[len(spec.flags) :]], dict(fitted.env)
     if options.share_rounds:
         extra[wire.SHARE_VARIABLE] = "1"
+    variables = environment.process_environment(found, extra)
+    # The guard removes this folder, and ends vLLM's processes, even if this one is killed.
+    scratch = tempfile.mkdtemp(prefix="specviz-")
+    variables.setdefault(wire.SPOOL_VARIABLE, scratch)
+    server = [found.python, "-m", environment.SERVER_MODULE, *words]
+    command = guard.command_for(scratch, server, guard.AS_PARENT)
     sys.stderr.flush()
-    command = [found.python, "-m", environment.SERVER_MODULE, *words]
-    os.execve(found.python, command, environment.process_environment(found, extra))
+    os.execve(command[0], command, variables)

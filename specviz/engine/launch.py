@@ -6,7 +6,6 @@ import contextlib
 import os
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -18,9 +17,9 @@ from types import TracebackType
 from typing import Literal, Self
 
 from specviz import access, wire
-from specviz.engine import environment, guard, startup_log
+from specviz.engine import environment, gpus, guard, startup_log
 from specviz.engine.endpoint import Endpoint
-from specviz.engine.installation import Installation
+from specviz.engine.installation import Installation, gpu_vendor
 from specviz.engine.spec import EngineSpec, split_flag
 from specviz.engine.startup_log import Stage
 from specviz.errors import EngineError, InputError, SpecvizError
@@ -80,6 +79,8 @@ def _downloading_bytes(repositories: list[str]) -> int:
 
 
 class LaunchedEngine:
+    """After `stop`, `warnings` names any GPU whose memory did not come back."""
+
     def __init__(
         self,
         spec: EngineSpec,
@@ -103,20 +104,24 @@ class LaunchedEngine:
         variables = environment.process_environment(installation, extra)
         variables.pop(access.TOKEN_VARIABLE, None)
         self._secrets = [variables.get(variable) for variable in _SECRET_FLAGS.values()]
+        self._vendor = None if installation.on_cpu else gpu_vendor()
+        self._variables = variables
+        self._gpus_before = gpus.taken_by(self.spec, gpus.visible_gpus(self._vendor, variables))
+        self.warnings: list[str] = []
         address = f"[{self._host}]" if ":" in self._host else self._host
         url, spool = f"http://{address}:{self._port}", Path(tempfile.mkdtemp(prefix="specviz-"))
         self.endpoint = Endpoint(url, self._secrets[0], "launched", spool)
         self._lines: list[str] = []
-        self._doomed_at: float | None = None
+        self._failed_at: float | None = None
         self._started, self._ready, self._stopped = time.monotonic(), False, False
         program = [environment.SERVER_MODULE] if probe else ["vllm.entrypoints.cli.main", "serve"]
-        self._start([installation.python, "-m", *program, *arguments], variables)
+        self._start([installation.python, "-m", *program, *arguments])
 
-    def _start(self, command: list[str], variables: dict[str, str]) -> None:
+    def _start(self, command: list[str]) -> None:
         spool = str(self.endpoint.spool)
         self._process = subprocess.Popen(
-            [sys.executable, "-I", guard.__file__, spool, *command],
-            env=variables | {wire.SPOOL_VARIABLE: spool, "PYTHONUNBUFFERED": "1"},
+            guard.command_for(spool, command),
+            env=self._variables | {wire.SPOOL_VARIABLE: spool, "PYTHONUNBUFFERED": "1"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -154,14 +159,21 @@ class LaunchedEngine:
         finally:
             connection.close()
 
+    def _listens(self) -> bool:
+        try:
+            socket.create_connection((self._host, self._port), timeout=1).close()
+        except OSError as error:
+            return not isinstance(error, ConnectionRefusedError)
+        return True
+
     def progress(self) -> Progress:
         seconds = time.monotonic() - self._started
         if self._stopped:
             return Progress("stopped", "start", seconds)
         if not self._ready and startup_log.cannot_start(self.log()):
-            self._doomed_at = self._doomed_at or seconds
-            if seconds - self._doomed_at > DYING_S:
-                self._let_go()
+            self._failed_at = self._failed_at or seconds
+            if seconds - self._failed_at > DYING_S:
+                self._tell_guard_to_stop()
         if (code := self._process.poll()) is not None:
             self._reader.join(2)
             if self._ready:
@@ -189,21 +201,27 @@ class LaunchedEngine:
         if isinstance(error, EngineError):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(DYING_S)
+            if not self._listens():
+                # The server has gone, and the guard is still waiting for its workers.
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    self._process.wait(guard.grace_s())
             if failure := self.progress().failure:
                 return EngineError(failure)
         return error
 
-    def _let_go(self) -> None:
+    def _tell_guard_to_stop(self) -> None:
         """The guard ends the engine when this pipe closes."""
         assert self._process.stdin is not None
         self._process.stdin.close()
 
-    def stop(self, wait: bool = True) -> None:
-        """Also cancels a start."""
+    def stop(self) -> None:
+        """Stop the engine, or cancel its start, and wait for its processes and its GPU memory."""
         self._stopped = True
-        self._let_go()
-        if wait:
-            self._process.wait()
+        self._tell_guard_to_stop()
+        self._process.wait()
+        before, self._gpus_before = self._gpus_before, []
+        if before:
+            self.warnings = gpus.wait_for_memory(before, self._vendor, self._variables)
 
     def __enter__(self) -> Self:
         return self

@@ -46,6 +46,7 @@ class Workbench:
         self.question: Question | None = None
         self.earlier_requests = 0
         self.error: str | None = None
+        self._launched_header: Header | None = None
         self._history: list[Message] = []
         self._worker: threading.Thread | None = None
         self._cancelled = threading.Event()
@@ -63,6 +64,20 @@ class Workbench:
         engine = self.engine
         return engine.progress() if engine else None
 
+    def served(self) -> Header | None:
+        """What the server runs. Until a launched engine can say, it is what was asked of it."""
+        engine = self.engine
+        if engine is None:
+            return self.attached_header
+        if self._launched_header is None and engine.progress().state == "ready":
+            with contextlib.suppress(SpecvizError):
+                fields = server_facts.describe_now(engine.endpoint).header_fields
+                self._launched_header = Header(**fields)
+        spec = engine.spec
+        return self._launched_header or Header(
+            model=spec.model, method=spec.method, num_speculative_tokens=spec.num_speculative_tokens
+        )
+
     @property
     def has_engine(self) -> bool:
         progress = self.progress()
@@ -73,7 +88,7 @@ class Workbench:
         findings = preflight.require(spec, found) if check else []
         with self._lock:
             self.stop()
-            self.warnings = [f"{f.message} {f.fix}" for f in findings if f.severity == "warning"]
+            self.warnings += [f"{f.message} {f.fix}" for f in findings if f.severity == "warning"]
             self.engine = LaunchedEngine(spec, found)
 
     def attach(self, url: str) -> None:
@@ -90,13 +105,15 @@ class Workbench:
             self.cancel()
             if self._worker is not None:
                 self._worker.join(10)
+            self.warnings = []
             if self.engine is not None:
                 self.engine.stop()
+                self.warnings += self.engine.warnings
             if self._worker is not None:
                 self._worker.join()
             self._end_conversation()
             self.engine = self.attached = self.attached_header = self.error = None
-            self.warnings = []
+            self._launched_header = None
 
     def cancel(self) -> None:
         self._cancelled.set()

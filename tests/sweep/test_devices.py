@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from specviz.engine import gpus
+from specviz.engine.gpus import CUDA, HIP, ROCR, Gpu, needed
 from specviz.engine.spec import make_spec
-from specviz.engine.sweep import gpus
-from specviz.engine.sweep.devices import Pool, needed, usable
-from specviz.engine.sweep.gpus import CUDA, HIP, ROCR, Gpu
+from specviz.engine.sweep.devices import Pool, usable
 from specviz.engine.sweep.measuring import placed
 from specviz.errors import EngineError, InputError
 
@@ -43,12 +43,22 @@ def test_one_at_a_time_without_gpus_or_when_asked(pool):
     assert pool.lanes([spec(), spec()]) == 1
 
 
-def test_an_engine_that_names_its_own_devices_runs_alone_on_them():
+@pytest.mark.parametrize("own", [spec(**{CUDA: "3"}), spec("--device-ids", "2,3", "-tp", "2")])
+def test_an_engine_that_names_its_own_devices_runs_alone_on_them(own):
     pool = Pool(EIGHT, "nvidia")
-    assert pool.take("a", spec(**{CUDA: "3"})) == {}
+    assert pool.take("a", own) == {}
     assert pool.take("b", spec()) is None
     pool.release("a")
     assert pool.take("b", spec()) == {CUDA: "0", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "taken"),
+    [("-tp 2", "45"), ("--device-ids 3,1", "57"), ("--device_ids=GPU-6", "6"), ("-dp 16", "4567")],
+)
+def test_the_gpus_that_an_engine_takes_are_counted_among_the_visible_ones(flags, taken):
+    visible = [Gpu(number, uuid=f"GPU-{number}") for number in "4567"]
+    assert "".join(gpu.id for gpu in gpus.taken_by(spec(*flags.split()), visible)) == taken
 
 
 def test_a_launch_gets_its_devices_and_no_address_of_the_users():
@@ -66,7 +76,7 @@ def test_a_busy_gpu_is_used_only_when_named():
 
 @pytest.mark.parametrize(
     ("seen", "named", "env"),
-    [([Gpu("4", False)], "0", {}), ([], "0", {HIP: "4,5"}), ([], "a", {}), ([], "", {})],
+    [([Gpu("4")], "0", {}), ([], "0", {HIP: "4,5"}), ([], "a", {}), ([], "", {})],
 )
 def test_named_devices_must_be_visible(seen, named, env):
     with pytest.raises(InputError, match="--devices"):

@@ -17,7 +17,7 @@ def measure(tmp_path, monkeypatch):
         seen = SimpleNamespace(starts=0, sent=[], done=[], failed={}, warnings=[])
 
         class Engine:
-            endpoint = None
+            endpoint, warnings = None, ()
 
             def __init__(self, *_):
                 seen.starts += 1
@@ -28,8 +28,8 @@ def measure(tmp_path, monkeypatch):
             def __exit__(self, *_):
                 pass
 
-            def progress(self):
-                return SimpleNamespace(failure="vLLM stopped. Out of memory.")
+            def explained(self, _):
+                return EngineError("vLLM stopped. Out of memory.")
 
         def send(recording, prompts, sampling, level, concurrency, extra):
             seen.sent.append((len(prompts), sampling.max_tokens, level, concurrency, extra))

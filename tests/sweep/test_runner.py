@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from specviz.engine.gpus import HIP
 from specviz.engine.installation import Installation
 from specviz.engine.sweep import creation, estimate
 from specviz.engine.sweep import folder as folders
 from specviz.engine.sweep.devices import Pool
-from specviz.engine.sweep.gpus import HIP
 from specviz.engine.sweep.runner import Runner
 from specviz.errors import InputError
 from specviz.importers.results import results_frame
@@ -19,9 +19,9 @@ from tests.sweep.kit import GPU, created, prompt_set, proposal_of
 
 
 class Workers:
-    def __init__(self, broken=(), crashing=(), runners=None):
+    def __init__(self, broken=(), crashing=(), runners=None, kv_caches=None):
         self.broken, self.crashing, self.runners = broken, crashing, runners or {}
-        self.started, self.files = {}, []
+        self.started, self.files, self.kv_caches = {}, [], kv_caches or {}
 
     def __call__(self, folder, cells, installation, on, tell):
         job = cells[0].job.id
@@ -33,7 +33,8 @@ class Workers:
             for cell in cells[:1] if job in self.crashing else cells:
                 (folder / cell.file).touch()
                 self.files.append(cell.file)
-                tell({"kind": "done", "file": cell.file, "seconds": 1})
+                done = {"kind": "done", "file": cell.file, "seconds": 1}
+                tell(done | {"kv_cache_tokens": self.kv_caches.get(job, 100_000)})
         tell({"kind": "ended", "code": -9 if job in self.crashing else 0})
         return self
 
@@ -78,6 +79,39 @@ def test_engines_go_side_by_side_and_one_too_wide_fails_alone(tmp_path):
     workers = run(tmp_path, Pool(["4", "5", "6", "7"], "amd"))
     assert [on[HIP] for on in workers.started.values()] == ["4,5", "6,7"]
     assert ["needs 8 GPUs" in f.cause for f in folders.status(tmp_path).failures] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("kv_caches", "warning"),
+    [
+        ({"01-baseline": 130_000, "03-ngram-n2": 97_000}, None),
+        (
+            {"02-ngram-n1": 60_000},
+            "N=1 had a KV cache of 60,000 tokens, against 100,000 for N-gram",
+        ),
+        ({"03-ngram-n2": 60_000}, "Its larger N may need that room"),
+        ({"01-baseline": 80_000}, "Another process probably held GPU memory"),
+    ],
+)
+def test_a_kv_cache_unlike_its_siblings_is_noticed_until_it_is_measured_again(
+    tmp_path, kv_caches, warning
+):
+    created(tmp_path, n="1,2")
+    run(tmp_path, kv_caches=kv_caches)
+    found = folders.status(tmp_path).warnings
+    assert [warning in text for text in found] == ([True] if warning else [])
+    for job in kv_caches:
+        for trace in tmp_path.glob(f"{job}.*"):
+            trace.unlink()
+    run(tmp_path)
+    assert not folders.status(tmp_path).warnings
+
+
+def test_an_engine_that_restarts_with_a_smaller_kv_cache_is_noticed(tmp_path):
+    run(created(tmp_path, n="1"), crashing=["02-ngram-n1"])
+    run(tmp_path, kv_caches={"02-ngram-n1": 50_000})
+    (warning,) = folders.status(tmp_path).warnings
+    assert "against 100,000 for another of its starts" in warning
 
 
 def test_a_method_on_another_runner_gets_a_baseline_there(tmp_path):

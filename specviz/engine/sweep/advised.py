@@ -16,7 +16,7 @@ def lines_of(sweep: Sweep) -> list[list[Job]]:
     lines = defaultdict(list)
     for job in sorted(sweep.jobs, key=lambda job: job.spec.num_speculative_tokens):
         if not job.is_baseline:
-            lines[job.baseline, job.spec.method, job.spec.draft, job.variant].append(job)
+            lines[job.line].append(job)
     return list(lines.values())
 
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from specviz.engine import preflight
+from specviz.engine import gpus, preflight
 from specviz.engine.installation import Installation
 from specviz.engine.spec import EngineSpec
-from specviz.engine.sweep import devices, grid, prompt_store
 from specviz.engine.sweep import folder as folders
+from specviz.engine.sweep import grid, prompt_store
 from specviz.engine.sweep.model import Sweep, slug
 from specviz.engine.sweep.plan import Plan
 from specviz.errors import InputError
@@ -45,7 +45,7 @@ def propose(plan: Plan, sets: Sequence[PromptSet], installation: Installation | 
             f"This sweep has {cells:,} cells, and the limit is {MAX_CELLS:,}. Split it."
         )
     for job in jobs:
-        devices.needed(job.spec)
+        gpus.needed(job.spec)
     targets = list(dict.fromkeys(short_name(job.spec.model) for job in jobs))
     sweep = Sweep(
         name=plan.name or (targets[0] if len(targets) == 1 else f"{len(targets)} targets"),
@@ -82,7 +82,7 @@ def _warnings(sweep: Sweep) -> Iterator[str]:
 
 def queue_warning(plan: Plan, spec: EngineSpec, max_num_seqs: int) -> str | None:
     needed = max(plan.concurrency) * plan.sampling.n
-    if max_num_seqs * devices.size_of(spec, "--data-parallel-size") >= needed:
+    if max_num_seqs * gpus.parallel_size(spec, "--data-parallel-size") >= needed:
         return None
     return (
         f"With --max-num-seqs {max_num_seqs}, requests queue at concurrency "

@@ -8,32 +8,16 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from specviz.engine.gpus import CUDA, HIP, ROCR, Gpu, needed, visible_gpus
 from specviz.engine.installation import Installation, gpu_vendor
 from specviz.engine.spec import EngineSpec
-from specviz.engine.sweep.gpus import CUDA, HIP, ROCR, Gpu, visible_gpus
 from specviz.errors import EngineError, InputError
-
-_SIZES = (
-    "--tensor-parallel-size",
-    "--pipeline-parallel-size",
-    "--data-parallel-size",
-    "--prefill-context-parallel-size",
-)
-
-
-def size_of(spec: EngineSpec, flag: str) -> int:
-    given = spec.flag(flag)
-    if given is not None and not re.fullmatch(r"[1-9]\d{0,3}", given, re.ASCII):
-        raise InputError(f"{flag} takes a whole number of 1 or more, not {given!r}.")
-    return int(given or 1)
-
-
-def needed(spec: EngineSpec) -> int:
-    return math.prod(size_of(spec, flag) for flag in _SIZES)
 
 
 def _places_itself(spec: EngineSpec) -> bool:
-    return any(name in spec.env for name in (HIP, CUDA, ROCR))
+    """--device-ids counts among the visible GPUs, so hiding some would change what it names."""
+    by_variable = any(name in spec.env for name in (HIP, CUDA, ROCR))
+    return by_variable or spec.flag("--device-ids") is not None
 
 
 @dataclass

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from specviz import atomic, paths
 from specviz.engine.sweep.estimate import rough_time, seconds_left
+from specviz.engine.sweep.kv_caches import small_kv_caches
 from specviz.engine.sweep.model import Cell, Sweep
 from specviz.errors import InputError, describe_invalid
 from specviz.formatting import count_of
@@ -180,6 +181,6 @@ def status(folder: Path, running: bool | None = None) -> SweepStatus:
         seconds_left=seconds_left(sweep, waiting) if running else None,
         activity=activity if running else "",
         failures=tuple(_failures(folder, sweep, failed)),
-        warnings=tuple(sweep.warnings),
+        warnings=(*sweep.warnings, *small_kv_caches(sweep)),
         unfinished=bool(waiting),
     )

@@ -28,7 +28,6 @@ from specviz.trace.model import Trace
 from specviz.wire import Level
 
 WARMUP_TOKENS = 32
-_DYING_S = 15.0
 
 Report = Callable[..., None]
 
@@ -66,14 +65,22 @@ class Measurer:
             with LaunchedEngine(placed(self._job.spec, on), installation, log) as engine:
                 self._await_start(engine)
                 left = self._measure_while_alive(engine, left)
+            for warning in engine.warnings:
+                self._report("warning", text=warning)
 
     def _await_start(self, engine: LaunchedEngine) -> None:
         endpoint = engine.wait(lambda progress: self._report("doing", text=progress.text))
         server = server_facts.describe_now(endpoint)
         if server.probe_error:
             raise EngineError(server.probe_error)
-        resolved = server.header_fields["resolved"]
-        self._report("started", runner=resolved.get("runner"), seconds=engine.progress().seconds)
+        method, resolved = server.header_fields.get("method"), server.header_fields["resolved"]
+        self._job.spec.confirm(method)
+        self._report(
+            "started",
+            method=method,
+            runner=resolved.get("runner"),
+            seconds=engine.progress().seconds,
+        )
         limit = resolved.get("max_num_seqs")
         if limit and (queueing := queue_warning(self._sweep.plan, self._job.spec, limit)):
             self._report("warning", text=queueing)
@@ -91,8 +98,8 @@ class Measurer:
                 self._report("failed", files=[cell.file], cause=str(refusal))
             except SpecvizError as error:
                 # A load that has broken an engine would cost a start for each of its repeats.
-                doomed = [other.file for other in cells[place:] if other.load == cell.load]
-                self._report("failed", files=doomed, cause=_last_words(engine) or str(error))
+                same_load = [other.file for other in cells[place:] if other.load == cell.load]
+                self._report("failed", files=same_load, cause=str(engine.explained(error)))
                 return [other for other in cells[place:] if other.load != cell.load]
         return []
 
@@ -122,8 +129,14 @@ class Measurer:
                 raise InputError(refusals[0])
             what = f"{count_of(len(refusals), 'request')} of {cell.prompt_set.name}"
             self._report("warning", text=f"vLLM refused {what}. {refusals[0]}")
-        write_trace(Trace.from_rows(recording.rows()), self._folder / cell.file)
-        self._report("done", file=cell.file, seconds=time.monotonic() - began)
+        trace = Trace.from_rows(recording.rows())
+        write_trace(trace, self._folder / cell.file)
+        self._report(
+            "done",
+            file=cell.file,
+            seconds=time.monotonic() - began,
+            kv_cache_tokens=trace.header.resolved.get("kv_cache_tokens"),
+        )
 
     def _send(
         self,
@@ -149,11 +162,3 @@ class Measurer:
             finally:
                 recording.cancel()
             sent.result()
-
-
-def _last_words(engine: LaunchedEngine) -> str | None:
-    """A request fails a little before the server exits and its log tells why."""
-    deadline = time.monotonic() + _DYING_S
-    while (failure := engine.progress().failure) is None and time.monotonic() < deadline:
-        time.sleep(0.25)
-    return failure

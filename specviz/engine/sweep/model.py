@@ -42,6 +42,11 @@ class Job(BaseModel):
     def is_baseline(self) -> bool:
         return self.spec.method == "baseline"
 
+    @property
+    def line(self) -> tuple[str, str, str | None, str]:
+        """Equal for the jobs that differ only in N."""
+        return self.baseline, self.spec.method, self.spec.draft, self.variant
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -79,9 +84,13 @@ class Sweep(BaseModel):
     warnings: list[str] = []
     failures: dict[str, str] = {}
     skipped: list[str] = []
+    # By job: what vLLM resolved, and how long it took to start.
+    methods: dict[str, str] = {}
     runners: dict[str, str] = {}
     start_seconds: dict[str, float] = {}
+    # By a cell's file, since a job's engine can be started more than once.
     cell_seconds: dict[str, float] = {}
+    kv_cache_tokens: dict[str, int] = {}
     activity: dict[str, str] = {}
     lanes: int = Field(default=1, ge=1)
 
@@ -112,7 +121,7 @@ class Sweep(BaseModel):
         drafters = {o.draft for o in specs if (o.model, o.method) == (spec.model, spec.method)}
         parts = [
             short_name(spec.model) if several_targets else "",
-            describe(spec.method).label + (f" N={n}" if n else ""),
+            describe(self.methods.get(job.id, spec.method)).label + (f" N={n}" if n else ""),
             short_name(spec.draft) if len(drafters) > 1 else "",
             job.variant,
             "other runner" if job in self.added_jobs else "",

@@ -150,9 +150,14 @@ class Runner:
                 self._doing(job, message["text"])
             case "started":
                 sweep.start_seconds[job.id] = round(message["seconds"], 1)
-                sweep.runners |= {job.id: message["runner"]} if message["runner"] else {}
+                if message["runner"]:
+                    sweep.runners[job.id] = message["runner"]
+                if message.get("method"):
+                    sweep.methods[job.id] = message["method"]
             case "done":
                 sweep.cell_seconds[message["file"]] = round(message["seconds"], 2)
+                if message.get("kv_cache_tokens"):
+                    sweep.kv_cache_tokens[message["file"]] = message["kv_cache_tokens"]
             case "failed":
                 sweep.failures |= dict.fromkeys(message["files"], message["cause"])
             case "warning":
