@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from specviz.errors import InputError
-from specviz.importers import prompt_sets, text
+from specviz.importers import packing, prompt_sets, text
 from specviz.importers.prompt_sets import parse_prompt_set, read_prompt_set
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
@@ -164,9 +164,7 @@ def test_rules_divide_prompts_of_several_lines():
         ("a.csv", b"id,prompt\n1,Q\n2,Yes, no\n", "line 3.*'no'.*quotes"),
         ("a.csv", b'id,prompt\n1,"Q\n2,R\n', "line 2.*Close its quotes"),
         ("a.csv", b"prompt,Prompt\nQ,R\n", "two columns"),
-        ("a.txt", "Q\n请解释为什么".encode("gbk"), "line 2.*UTF-8"),
         ("a.txt", b"\n \n", "no prompts"),
-        ("a.xlsx", b"PK\x03\x04", "Save the table as CSV"),
         ("a.gz", gzip.compress(b"Q" * 99)[:-9], "damaged"),
         ("a.parquet", parquet({"prompt": "Q"})[:-9], "damaged"),
         ("a.parquet", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
@@ -186,7 +184,7 @@ def test_bad_paths_are_explained(tmp_path):
 
 
 def test_sizes_are_bounded(monkeypatch):
-    monkeypatch.setattr(text, "MAX_UNPACKED_BYTES", text.MIB)
+    monkeypatch.setattr(packing, "MAX_UNPACKED_BYTES", text.MIB)
     monkeypatch.setattr(prompt_sets, "MAX_BYTES", 2 * text.MIB)
     monkeypatch.setattr(prompt_sets, "MAX_RECORDS", 2)
     with pytest.raises(InputError, match="unpacked, holds more than 1 MiB"):

@@ -81,7 +81,8 @@ def test_saved_and_pasted_forms_agree(data):
     [
         ("Native MTP", "", "native_mtp"),
         ("mtp", "", "native_mtp"),
-        ("MTP", "assistant", "gemma4_mtp"),
+        ("MTP", "gemma-4-assistant", "gemma4_mtp"),
+        ("mtp", "org/Big-V3-NextN", "native_mtp"),
         ("Gemma 4 MTP", "", "gemma4_mtp"),
         ("N-gram", "", "ngram"),
         ("MLP speculator", "d", "mlp_speculator"),

@@ -87,7 +87,7 @@ def _plan(options: argparse.Namespace) -> Plan:
         raise InputError("Name the methods to compare, such as --method eagle3,ngram.")
     plan = make_plan(fields, str(options.source or "The sweep"))
     for entry in plan.methods:
-        entry.method = shared.method_named(entry.method, bool(entry.draft))
+        entry.method = shared.method_named(entry.method)
     return plan
 
 

@@ -37,7 +37,7 @@ def run_of(result: dict[str, Any], name: str, line: int) -> Imported:
     facts = spec_config.facts_of(config := _config(result.get("speculative_config")), model)
     facts["num_speculative_tokens"] = n or facts["num_speculative_tokens"]
     # Other metadata is the user's own, but this key with one of these values has one meaning.
-    if (named := method_named(label(result.get("method")) or "?", False)) in METHODS:
+    if (named := method_named(label(result.get("method")) or "?")) in METHODS:
         facts["method"] = facts["method"] or named
     run = Imported(
         "bench",

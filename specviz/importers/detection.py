@@ -1,18 +1,51 @@
-"""Gives a text to every reader whose marks it holds, and joins what they find."""
+"""Tells a results table from another tool's output, which it gives to every reader whose marks
+it holds, and joins what they find."""
 
 from __future__ import annotations
 
 import importlib
+import io
 import pkgutil
 from dataclasses import replace
 from functools import cache
 from types import ModuleType
+from typing import IO, TYPE_CHECKING
 
 from specviz.errors import InputError
 from specviz.importers import privacy, readers
 from specviz.importers.imported import Imported
-from specviz.importers.pasted import Pasted
+from specviz.importers.packing import require_text, unpacked
+from specviz.importers.pasted import MAX_BYTES, Pasted
+from specviz.importers.result_columns import header_score
+from specviz.importers.tables import find_table
+from specviz.importers.text import check_size
 from specviz.redaction import scrub
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def parse_stream(stream: IO[bytes], name: str) -> pd.DataFrame | list[Imported]:
+    """Read a seekable file that is no trace: a results table, or the runs in a tool's output."""
+    check_size(stream.seek(0, io.SEEK_END), name, MAX_BYTES)
+    content = unpacked(stream, name, MAX_BYTES)
+    require_text(content, name)
+    pasted = Pasted(content, name)
+    # A table comes first, since its cells may hold commands.
+    if find_table(pasted.start, name, header_score, longest_header=20_000):
+        from specviz.importers import results
+
+        content.seek(0)
+        return results.parse_results(content.read(results.MAX_BYTES + 1), name)
+    if runs := read_runs(pasted):
+        return runs
+    if not pasted.start.strip():
+        raise InputError(f"{name} is empty. Give a trace, a results table or vLLM's output.")
+    raise InputError(
+        f"{name} is not a trace, has no header of a results table, and holds nothing that "
+        "specviz reads: a server log's statistics or start, /metrics, a benchmark's result, "
+        "per-request metrics, or a speculative config."
+    )
 
 
 @cache

@@ -13,14 +13,13 @@ from typing import IO, TYPE_CHECKING, TypeAlias
 
 from specviz.errors import InputError
 from specviz.importers import saved, snapshots
-from specviz.importers.detection import read_runs
+from specviz.importers.detection import parse_stream
 from specviz.importers.imported import Imported
-from specviz.importers.pasted import MAX_BYTES, MAX_JSON_BYTES, Pasted
-from specviz.importers.result_columns import header_score
-from specviz.importers.tables import find_table
+from specviz.importers.packing import is_trace_file
+from specviz.importers.pasted import MAX_BYTES, MAX_JSON_BYTES
 from specviz.importers.text import MIB, check_size, reading
 from specviz.trace import journal
-from specviz.trace.file import SUFFIX, is_trace, parse_trace, read_header, read_trace
+from specviz.trace.file import SUFFIX, parse_trace, read_header, read_trace
 from specviz.trace.model import Trace
 
 if TYPE_CHECKING:
@@ -60,9 +59,7 @@ def holds_trace(path: Path) -> bool:
     if not path.is_file():
         return path.name.endswith((SUFFIX, journal.SUFFIX))
     with reading(path) as file:
-        start = file.read(len(journal.MAGIC))
-    _refuse_workbook(start, str(path))
-    return is_trace(start)
+        return is_trace_file(file)
 
 
 def load_files(paths: Sequence[Path]) -> Loaded:
@@ -129,36 +126,14 @@ def _spooled(pipe: IO[bytes], name: str) -> Iterator[IO[bytes]]:
 def _parse(stream: IO[bytes], name: str) -> Content:
     start = stream.read(200)
     stream.seek(0)
-    _refuse_workbook(start, name)
-    if is_trace(start):
+    if is_trace_file(stream):
         return parse_trace(stream, name)
     if saved.is_saved(start):
         return saved.parse_saved(_whole(stream, name, MAX_JSON_BYTES), name)
-    pasted = Pasted(stream, name)
-    # A table comes first, since its cells may hold commands.
-    if find_table(pasted.start, name, header_score, longest_header=20_000):
-        from specviz.importers import results
-
-        return results.parse_results(_whole(stream, name, results.MAX_BYTES), name)
-    if runs := read_runs(pasted):
-        return runs
-    if not pasted.start.strip():
-        raise InputError(f"{name} is empty. Give a trace, a results table or vLLM's output.")
-    raise InputError(
-        f"{name} is not a trace, has no header of a results table, and holds nothing that "
-        "specviz reads: a vLLM log's statistics or start, /metrics, a vllm bench serve or "
-        "guidellm result, per-request metrics, or a speculative config."
-    )
+    return parse_stream(stream, name)
 
 
 def _whole(stream: IO[bytes], name: str, max_bytes: int) -> bytes:
     check_size(stream.seek(0, io.SEEK_END), name, max_bytes)
     stream.seek(0)
     return stream.read()
-
-
-def _refuse_workbook(start: bytes, name: str) -> None:
-    """A workbook is a zip too, and would be reported as a broken trace."""
-    zipped = is_trace(start) and name.lower().endswith((".xlsx", ".xlsm", ".ods"))
-    if zipped or start.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{name} is a workbook. Save its sheet as CSV, and open that.")

@@ -75,7 +75,7 @@ def labelled(run: Imported, given: Mapping[str, object]) -> Imported:
         return run
     texts = {key: scrub(str(value or "").strip()[:300]) or None for key, value in given.items()}
     facts = labels_of(run) | texts
-    method = facts["method"] and method_named(facts["method"], bool(facts["draft"]))
+    method = facts["method"] and method_named(facts["method"], facts["draft"], facts["model"])
     n = _whole(facts["n"], "n", MAX_N)
     if method == "baseline":
         if run.tally.drafted:

@@ -75,7 +75,7 @@ def setup_of(lines: Sequence[Line]) -> dict[str, Any]:
     target = _target(text)
     resolved = _resolved(text) | _early_facts(lines)
     backends = backends_in(text)
-    facts = spec_config.facts_of(config, target)
+    facts = spec_config.facts_of(config, target, resolved.get("draft_architecture"))
     if not config and "speculative_config=None," in text:
         facts |= {"method": "baseline", "num_speculative_tokens": 0}
     if not facts["draft_model"]:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import gzip
 import io
 import re
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -13,7 +11,7 @@ from typing import IO
 
 from specviz.errors import InputError
 from specviz.importers.lines import Joined, Line, cleaned
-from specviz.importers.text import MIB, check_size, encoding_of
+from specviz.importers.text import MIB, UNICODE, check_size, detect
 
 MAX_BYTES = 2048 * MIB
 MAX_LINE_CHARACTERS = MIB
@@ -30,10 +28,12 @@ _LONE_RETURN = re.compile(r"\r(?!\r?\n)")
 
 class Pasted:
     def __init__(self, stream: IO[bytes], name: str) -> None:
-        """`stream` must be seekable, and stay open while this is in use."""
+        """`stream` must be unpacked and seekable, and stay open while this is in use."""
         self.name, self._stream, self._seen = name, stream, set[str]()
         self.lines: list[Line] = []
-        self.size = self._unpacked_size()
+        stream.seek(0)
+        # Tools and shells write Unicode, so a stray byte in a log is damage, not another encoding.
+        self._encoding = detect(stream.read(4096), UNICODE)["encoding"] or "utf-8"
         with self._opened() as text:
             start = text.read(PASTE_CHARACTERS + 1)
         self._only_returns = "\n" not in start
@@ -68,7 +68,7 @@ class Pasted:
             return self.start
         if not re.match(r'\s*+(?:\[\s*+)?\{\s*+"', self.start):
             return None
-        check_size(self.size, f"{self.name}, as JSON,", MAX_JSON_BYTES)
+        check_size(self._stream.seek(0, io.SEEK_END), f"{self.name}, as JSON,", MAX_JSON_BYTES)
         with self._opened() as text:
             return text.read()
 
@@ -115,35 +115,10 @@ class Pasted:
             return text
         return _LONE_RETURN.sub("\n" if self._only_returns else " ", text).replace("\r", "")
 
-    def _unpacked_size(self) -> int:
-        size = self._stream.seek(0, io.SEEK_END)
-        check_size(size, self.name, MAX_BYTES)
-        binary = self._binary()
-        if binary is self._stream:
-            return size
-        size = 0
-        try:
-            while block := binary.read(4 * MIB):
-                size += len(block)
-                check_size(size, f"{self.name}, unpacked,", MAX_BYTES)
-        except (OSError, EOFError, zlib.error):
-            raise InputError(f"{self.name} is a damaged or cut gzip file. Copy it again.") from None
-        return size
-
-    def _binary(self) -> IO[bytes] | gzip.GzipFile:
-        self._stream.seek(0)
-        packed = self._stream.read(2) == b"\x1f\x8b"
-        self._stream.seek(0)
-        return gzip.GzipFile(fileobj=self._stream, mode="rb") if packed else self._stream
-
     @contextmanager
     def _opened(self) -> Iterator[IO[str]]:
-        start = self._binary().read(200)
-        # A log that was rotated by truncation starts with zeros, which are no sign of UTF-16.
-        encoding = encoding_of(start) if any(start[:4]) else "utf-8"
-        text = io.TextIOWrapper(
-            self._binary(), "utf-8-sig" if encoding == "utf-8" else encoding, "replace", ""
-        )
+        self._stream.seek(0)
+        text = io.TextIOWrapper(self._stream, self._encoding, errors="replace", newline="")
         try:
             yield text
         finally:

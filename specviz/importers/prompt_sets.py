@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,10 +11,11 @@ from importlib import resources
 from pathlib import Path
 
 from specviz.errors import InputError
+from specviz.importers.packing import is_parquet, require_text, unpack
 from specviz.importers.prompt_records import KNOWN_KEYS, PROMPT_KEYS, prompt_from
 from specviz.importers.structured import Located, json_records, parquet_records
 from specviz.importers.tables import Table, find_table
-from specviz.importers.text import MIB, decode, key_of, read_file, unpack
+from specviz.importers.text import MIB, decode, key_of, read_file
 from specviz.prompts import Prompt
 
 BUILTIN = "builtin"
@@ -21,7 +23,9 @@ BUILTIN = "builtin"
 MAX_BYTES = 1024 * MIB
 MAX_RECORDS = 500_000
 
-_SUFFIX = re.compile(r"(?:\.(jsonl?|ndjson|csv|tsv|txt|md|parquet))?(?:\.gz)?\Z", re.IGNORECASE)
+_SUFFIX = re.compile(
+    r"(?:\.(jsonl?|ndjson|csv|tsv|txt|md|parquet))?(?:\.(?:gz|xz|bz2|zip))?\Z", re.IGNORECASE
+)
 _JSON_START = re.compile(r"""^[^\S\n]*(?:\{\s*["'}]|\[\s*[\[{"\]])""", re.MULTILINE)
 _BLOCK_RULE = re.compile(r"^-{3,}[ \t]*$", re.MULTILINE)
 _LIST_KEYS = ("prompts", "questions", "data", "rows")
@@ -59,8 +63,9 @@ def parse_prompt_set(data: bytes, name: str) -> PromptSet:
 
 def _records(data: bytes, name: str, notes: list[str]) -> Iterable[Located]:
     data = unpack(data, name, MAX_BYTES)
-    if data.startswith(b"PAR1") and b"\x00" in data:
+    if is_parquet(data):
         return parquet_records(data, name, lambda key: key_of(key) in KNOWN_KEYS, MAX_BYTES)
+    require_text(io.BytesIO(data), name)
     text = decode(data, name, notes)
     if text.startswith("version https://git-lfs"):
         raise InputError(f"{name} is a Git LFS pointer. Run `git lfs pull` to fetch the data.")

@@ -26,10 +26,10 @@ _METHODS = {
 _ROUNDING = 0.0101
 
 
-def method_named(label: str, has_draft_model: bool) -> str:
+def method_named(label: str, draft: str | None = None, target: str | None = None) -> str:
     """Our name for "EAGLE-3", "Native MTP" or vLLM's "mtp". Another method keeps its own."""
     own_name = re.sub(r"[\s-]+", "_", folded(label))
-    return _METHODS.get(key_of(label)) or methods.from_vllm(own_name, has_draft_model)
+    return _METHODS.get(key_of(label)) or methods.name_for(own_name, draft, target)
 
 
 @dataclass

@@ -12,6 +12,7 @@ import pandas as pd
 
 from specviz.errors import InputError
 from specviz.importers.numerals import decimal_marks
+from specviz.importers.packing import unpack
 from specviz.importers.result_cells import CellReader, method_named
 from specviz.importers.result_columns import (
     COLUMNS,
@@ -22,7 +23,7 @@ from specviz.importers.result_columns import (
     header_score,
 )
 from specviz.importers.tables import Table, find_table
-from specviz.importers.text import MIB, decode, folded, key_of, quoted, read_file, unpack
+from specviz.importers.text import MIB, decode, folded, key_of, quoted, read_file
 
 __all__ = [
     "COLUMNS",
@@ -144,7 +145,7 @@ def _read_row(cells: list[str], readers: dict[int, CellReader], where: str) -> R
             value = quoted(cells[position].strip())
             raise InputError(f"{where}: {reader.column.name} {value} {problem}.") from None
     if row["method"]:
-        row["method"] = method_named(row["method"], row.get("draft_model") is not None)
+        row["method"] = method_named(row["method"], row.get("draft_model"), row["target"])
     # An imported run whose N is unknown is written with 0, and is no baseline.
     if row["num_speculative_tokens"] == 0 and row["method"] != "unknown":
         row["method"] = "baseline"

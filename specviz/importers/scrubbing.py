@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from specviz.importers.text import MAX_UNPACKED_BYTES, decode, unpack
+import io
+
+from specviz.importers.packing import MAX_UNPACKED_BYTES, is_trace_file, unpack
+from specviz.importers.text import decode
 from specviz.redaction import scrub_log
-from specviz.trace.file import is_trace
 
 
 def without_secrets(data: bytes, name: str) -> bytes:
     """A trace, and text that holds none, come back byte for byte."""
-    if is_trace(data):
+    if is_trace_file(io.BytesIO(data)):
         return data
     text = decode(unpack(data, name, MAX_UNPACKED_BYTES), name)
     cleaned = scrub_log(text)

@@ -13,7 +13,6 @@ from tests.imports.test_real import assert_they_agree
 from tests.vllm_envs import NEWEST, vllm_env
 
 pytestmark = [pytest.mark.engine, pytest.mark.matrix]
-SETUPS = [Setup("0.32"), Setup("0.35", "V2"), Setup("0.36", "V2")]
 
 
 def fetch(url, body=None):
@@ -47,7 +46,7 @@ def bench(url, version, prompts, folder):
 )
 def test_every_output_of_one_server_gives_the_same_counts(setup, lab_build, tmp_path):
     prompts, spec = lab_prompts(lab_build)[:4], miniature(lab_build, "eagle3")
-    with running(spec, setup, probe=False, env={"VLLM_LOG_STATS_INTERVAL": "2"}) as engine:
+    with running(spec, setup, env={"VLLM_LOG_STATS_INTERVAL": "2"}) as engine:
         url = engine.endpoint.url
         ask = {"messages": [{"role": "user", "content": prompts[0]}], "max_tokens": 12}
         ask |= {"temperature": 0, "stream": True, "stream_options": {"include_usage": True}}

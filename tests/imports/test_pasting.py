@@ -8,7 +8,7 @@ import textwrap
 import pytest
 
 from specviz.errors import InputError
-from specviz.importers import json_values, pasted, saved
+from specviz.importers import detection, json_values, pasted, saved
 from tests.imports import made
 from tests.imports.made import KINDS, figures, logged, one, runs_of
 
@@ -95,8 +95,8 @@ def test_no_key_reaches_what_is_read():
 @pytest.mark.parametrize(
     ("module", "limit", "text", "cause"),
     [
-        (pasted, "MAX_BYTES", KINDS["log"], "holds more than"),
-        (pasted, "MAX_BYTES", gzip.compress(b"\n" * 9999), "unpacked, holds more than"),
+        (detection, "MAX_BYTES", KINDS["log"], "holds more than"),
+        (detection, "MAX_BYTES", gzip.compress(b"\n" * 9999), "unpacked, holds more than"),
         (pasted, "MAX_KEPT_LINES", KINDS["log"] * 20, "more than 100 lines"),
         (pasted, "MAX_RUNS", made.OFFLINE * 101, "more than 100 runs"),
         (json_values, "MAX_VALUES", KINDS["bench_json"] + str([0] * 101), "more than 100 values"),
@@ -113,9 +113,9 @@ def test_a_limit_is_named_when_it_is_passed(module, limit, text, cause, monkeypa
     ("data", "cause"),
     [
         (b" \n", "is empty"),
-        (bytes(range(256)), "holds nothing that specviz reads"),
+        (bytes(range(256)), "is not text"),
         (b"Traceback:\nValueError: some other program's", "holds nothing that specviz reads"),
-        (gzip.compress(b"x" * 999)[:-9], "damaged or cut gzip"),
+        (gzip.compress(b"x" * 999)[:-9], "damaged or cut packed file"),
         (b'{"mean_tpot_ms":' + b"[" * 150 + b"]" * 150 + b"}", "nested more than 100"),
         (b'{"mean_tpot_ms":' + b"[" * 99_999, "nested more than 100"),
         (b'{"format":"specviz-import","version":2,"runs":[]}', "upgrade specviz"),
