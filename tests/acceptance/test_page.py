@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from specviz.trace.file import to_bytes
 from tests.acceptance.made import baseline, made, plain, request, round_
-from tests.browser import running_app
+from tests.browser import open_files, running_app, settle
 
 pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("acceptance")]
 
@@ -34,10 +34,11 @@ def app(tmp_path_factory):
 
 def click_bar(page, chart, index):
     bar = page.locator(f".st-key-acceptance_{chart} .bars .point path").nth(index)
-    expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
+    settle(page)
     bar.hover(force=True)
     expect(page.locator(".hovertext")).to_be_visible()
     bar.click(force=True)
+    settle(page)
 
 
 def expect_round(page, request_number, round_number):
@@ -48,6 +49,7 @@ def expect_round(page, request_number, round_number):
 
 def test_a_click_opens_its_round_and_the_page_keeps_its_tab(app, page):
     page.goto(f"{app.url}/acceptance")
+    settle(page)
     expect(page.locator(".sv-headline")).to_contain_text(
         "EAGLE-3, N=3 seems to fail most at position 2"
     )
@@ -55,15 +57,19 @@ def test_a_click_opens_its_round_and_the_page_keeps_its_tab(app, page):
     expect_round(page, 2, 3)
 
     page.get_by_role("link", name="Acceptance").click()
+    settle(page)
     page.get_by_role("tab", name="Rejected tokens").click()
+    settle(page)
     expect(page.locator(".st-key-acceptance_pairs .ytick").first).to_have_text("▌< → ▌·")
     expect(page.locator(".st-key-acceptance_n")).to_have_count(0)
     click_bar(page, "pairs", 0)
     expect_round(page, 2, 4)
 
     page.go_back()
+    settle(page)
     expect(page.locator(".st-key-acceptance_pairs")).to_be_visible()
     page.get_by_role("tab", name="Slices").click()
+    settle(page)
     expect(page.locator(".st-key-acceptance_length .ytick").first).to_have_text("**prose**")
     click_bar(page, "length", 0)
     expect_round(page, 2, 6)
@@ -71,13 +77,13 @@ def test_a_click_opens_its_round_and_the_page_keeps_its_tab(app, page):
 
 def test_a_results_table_alone_gives_the_heatmap(app, page):
     page.goto(f"{app.url}/acceptance")
-    page.get_by_test_id("stPopoverButton").filter(has_text="Open").click()
     upload = {"name": "results.csv", "mimeType": "text/csv", "buffer": TABLE}
-    page.locator("input[type=file]").set_input_files(upload)
+    open_files(page, upload)
     expect(page.locator(".sv-headline")).to_contain_text("DFlash, N=2 fails most at position 2")
     heatmap = page.locator(".st-key-acceptance_n")
     expect(heatmap.filter(has_text=re.compile("30%.*1.50×.*counts unknown"))).to_be_visible()
     page.get_by_text("Conditional").click()
+    settle(page)
     expect(heatmap.filter(has_text="33%")).to_be_visible()
     expect(heatmap).to_have_count(1)
     page.get_by_role("tab", name="Worst requests").click()

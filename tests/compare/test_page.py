@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from specviz.export.results_csv import results_csv
 from specviz.importers.results import read_results
 from specviz.trace.file import write_trace
-from tests.browser import running_app
+from tests.browser import choose, open_files, running_app, settle
 from tests.compare.made import rows, run, swapped, table
 
 pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("compare_page")]
@@ -34,10 +34,12 @@ def app(tmp_path_factory):
 
 def test_a_deep_link_leads_to_a_verdict_a_race_and_a_divergence(app, page):
     page.goto(f"{app.url}/compare")
+    settle(page)
     expect(page.locator(".sv-headline")).to_contain_text("Serve N-gram, N=3: 2.60×")
     expect(page.locator(".st-key-launch_command")).to_contain_text("--note ngram-3")
 
     page.get_by_role("tab", name="Race").click()
+    settle(page)
     slow, fast = page.locator(".lane").first, page.locator(".lane").last
     expect(fast).to_contain_text(MARKUP)
     expect(page.locator(".race img")).to_have_count(0)
@@ -48,8 +50,7 @@ def test_a_deep_link_leads_to_a_verdict_a_race_and_a_divergence(app, page):
     page.locator(".race .play").click()
     expect(slow.locator(".standing")).to_contain_text("2nd")
 
-    page.locator(".st-key-setting-concurrency input").click()
-    page.get_by_role("option", name="4").click()
+    choose(page.locator(".st-key-setting-concurrency input"), "4")
     expect(page.locator(".sv-headline")).to_contain_text("No recommendation")
     assert "concurrency=4" in page.url
     page.get_by_role("button", name="Open the first of these in Explore").click()
@@ -60,15 +61,14 @@ def test_an_uploaded_table_replaces_the_published_figures_and_exports(app, page)
     page.goto(app.url)
     expect(page).to_have_url(re.compile("/compare"))
     page.goto(f"{app.url}/compare?data=published")
+    settle(page)
     expect(page.get_by_role("link", name="AMD and Embedded LLM")).to_be_visible()
     data = results_csv(table(rows("baseline", 0, 100, 101), rows("eagle3", 3, 60, 61)))
-    page.get_by_test_id("stPopoverButton").filter(has_text="Open").click()
-    page.get_by_test_id("stPopoverBody").locator("input[type=file]").set_input_files(
-        {"name": "mine.csv", "mimeType": "text/csv", "buffer": data}
-    )
+    open_files(page, {"name": "mine.csv", "mimeType": "text/csv", "buffer": data})
     expect(page.locator(".sv-headline")).to_contain_text("Speculation does not pay")
     assert "data=table" in page.url
     page.get_by_role("tab", name="Numbers").click()
+    settle(page)
     with page.expect_download() as download:
         page.get_by_role("button", name="Export results").click()
     assert read_results(download.value.path())["speedup"][2] == pytest.approx(60 / 100.5)

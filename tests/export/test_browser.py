@@ -11,14 +11,13 @@ import specviz
 from specviz.export import formats
 from specviz.export.options import Options
 from specviz.figures.theme import STATE_COLOURS
-from tests.browser import chromium, page  # noqa: F401
 from tests.export.made import HOSTILE, WORDS, example, exported, polyglot, spelling
 
 pytestmark = pytest.mark.browser
 
 
 @pytest.fixture
-def visit(page, tmp_path):  # noqa: F811
+def visit(page, tmp_path):
     page.context.set_offline(True)
 
     def opened(data, anchor=""):
@@ -88,7 +87,7 @@ def test_a_figure_as_html_needs_no_network(visit):
     expect(tab.locator("figcaption")).to_contain_text("EAGLE-3, N=4")
 
 
-def test_a_figure_as_svg_is_vector_with_text(chromium):  # noqa: F811
+def test_a_figure_as_svg_is_vector_with_text(chromium):
     data = exported("svg", example("1.7b-draft_model"), figure="kept-by-prompt", size="column")
     root = ElementTree.fromstring(data)
     text = " ".join(root.itertext())
@@ -98,7 +97,7 @@ def test_a_figure_as_svg_is_vector_with_text(chromium):  # noqa: F811
     assert b"<image" not in data
 
 
-def test_a_png_is_a_slide_and_warns_of_a_character_that_no_font_has(chromium):  # noqa: F811
+def test_a_png_is_a_slide_and_warns_of_a_character_that_no_font_has(chromium):
     trace = spelling([b"a", "\U00018b01".encode(), b"b"], prompt="é")
     made = formats.make("png", [trace], Options(theme="dark"))
     image = Image.open(io.BytesIO(b"".join(made.pieces)))
@@ -111,7 +110,7 @@ def test_a_png_is_a_slide_and_warns_of_a_character_that_no_font_has(chromium):  
     assert "fonts-noto" in warning
 
 
-def test_a_gif_shows_the_draft_and_then_the_verdict_of_each_chosen_round(chromium):  # noqa: F811
+def test_a_gif_shows_the_draft_and_then_the_verdict_of_each_chosen_round(chromium):
     gif = Image.open(io.BytesIO(exported("gif", polyglot(), rounds=range(2, 4), size="column")))
     assert gif.n_frames == 4
     assert b"Rounds 3 to 4 of 15" in gif.info["comment"]

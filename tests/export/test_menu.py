@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 import specviz
-from tests.browser import chromium, page, running_app  # noqa: F401
+from tests.browser import choose, running_app, settle
 from tests.export.made import example, scenes_of
 
 pytestmark = pytest.mark.browser
@@ -20,36 +20,36 @@ def app(tmp_path_factory):
         yield running
 
 
-def choose(tab, label, option):
-    tab.get_by_role("combobox", name=label).click()
-    tab.get_by_role("option", name=option).click()
-
-
 def download(tab):
+    settle(tab)
     with tab.expect_download() as started:
         tab.get_by_test_id("stPopoverBody").get_by_role("button", name="Download").click()
     return started.value.path()
 
 
-def test_the_menu_exports_the_request_in_view_and_shows_failures(app, page):  # noqa: F811
+def test_the_menu_exports_the_request_in_view_and_shows_failures(app, page):
     page.goto(app.url)
+    settle(page)
     expect(page.locator(".prompt summary")).to_contain_text("redacted prompt 1")
     page.goto(page.url.partition("&request")[0] + "&request=3")
+    settle(page)
     page.get_by_role("button", name="Export").click()
+    settle(page)
     page.get_by_role("button", name="Make the file").click()
     (scene,) = scenes_of(download(page).read_bytes())
     assert scene["data"]["prompt"].startswith("redacted prompt 3")
 
-    choose(page, "Format", "PNG picture")
+    choose(page.get_by_role("combobox", name="Format"), "PNG picture")
     expect(page.get_by_role("combobox", name="Size")).to_be_visible()
     page.get_by_role("button", name="Make the file").click()
     expect(page.get_by_role("alert").filter(has_text="apt install chromium")).to_be_visible()
 
-    choose(page, "Format", "Trace file")
+    choose(page.get_by_role("combobox", name="Format"), "Trace file")
     requests = page.get_by_role("textbox", name="Requests, of 8")
     expect(requests).to_have_value("all")
     requests.fill("9")
     requests.press("Enter")
+    settle(page)
     expect(page.get_by_role("alert").filter(has_text="It has 8")).to_be_visible()
     requests.fill("2-3")
     requests.press("Enter")

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import running_app
+from tests.browser import choose, open_files, running_app, settle
 from tests.imports.made import console
 
 pytestmark = pytest.mark.browser
@@ -18,15 +18,14 @@ def test_two_results_give_a_verdict_and_the_user_names_the_method(page, tmp_path
     ]
     with running_app(env={"SPECVIZ_DATA": str(tmp_path)}) as app:
         page.goto(f"{app.url}/compare")
-        page.get_by_role("button", name="Open").first.click()
-        page.locator("input[type=file]").last.set_input_files(uploads)
+        open_files(page, uploads)
         expect(page.locator("h1.sv-headline")).to_contain_text("1.50×")
 
         page.get_by_text("Name the method of").click()
         form = page.get_by_test_id("stExpander").filter(has_text="drafted.txt")
-        form.get_by_role("combobox").fill("DFlash")
-        page.get_by_role("option", name="DFlash").click()
+        choose(form.get_by_role("combobox"), "DFlash")
         form.get_by_role("button", name="Apply").click()
+        settle(page)
         expect(page.locator("h1.sv-headline")).to_contain_text("DFlash, N=2")
         page.reload()
         expect(page.locator("h1.sv-headline")).to_contain_text("DFlash, N=2")

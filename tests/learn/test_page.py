@@ -14,7 +14,7 @@ from specviz.figures import learn
 from specviz.glossary import GLOSSARY
 from specviz.trace.file import to_bytes
 from tests.acceptance.made import made, request, round_
-from tests.browser import running_app
+from tests.browser import choose, running_app, settle
 
 pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("learn")]
 
@@ -158,6 +158,7 @@ def test_a_readers_own_run_stays_text_and_fits_a_phone(app, page):
     page.set_viewport_size({"width": 390, "height": 800})
     page.emulate_media(reduced_motion="reduce")
     page.goto(f"{app.url}/learn?run=opened/1&step=4&method=dspark")
+    settle(page)
     expect(page.locator(".facts")).to_contain_text("for 15 drafts")
     expect(page.locator(".narration .chip")).to_have_text(MARKUP)
     for step, fallbacks in enumerate([2, 0, 1, 0, 1, 0]):
@@ -166,7 +167,6 @@ def test_a_readers_own_run_stays_text_and_fits_a_phone(app, page):
         assert page.locator(".learn").evaluate("(n) => n.scrollWidth <= n.clientWidth"), step
         assert not page.locator(".learn img").count()
 
-    page.get_by_role("combobox", name="Run").click()
-    page.get_by_role("option", name="SmolLM2-1.7B-Instruct · Baseline").click()
+    choose(page.get_by_role("combobox", name="Run"), "SmolLM2-1.7B-Instruct · Baseline")
     expect(page.locator(".fallback")).to_contain_text("no acceptance by position")
     assert address(page) == {"run": ["example/1.7b-baseline"], "step": ["6"]}

@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from specviz.ui.shell import PAGES
+from tests.browser import settle
 from tests.prepare import AXE
 
 __all__ = ["PAGES", "serious_findings", "visit"]
@@ -10,9 +11,8 @@ __all__ = ["PAGES", "serious_findings", "visit"]
 
 def visit(page, url, name):
     page.goto(f"{url}/{name}".removesuffix("explore"))
+    settle(page)
     expect(page.locator("h1").first).to_be_visible()
-    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
-    expect(page.get_by_test_id("stSkeleton")).to_have_count(0)
     expect(page.get_by_role("alert")).to_have_count(0)
     expect(page.get_by_test_id("stException")).to_have_count(0)
 

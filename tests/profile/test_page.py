@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from specviz.engine.sweep.folder import STATE
 from specviz.trace.file import write_trace
 from tests.acceptance.made import plain, round_, stock
-from tests.browser import running_app
+from tests.browser import running_app, settle
 from tests.profile.made import step, timed
 
 pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("profile")]
@@ -34,10 +34,6 @@ def app(tmp_path_factory):
     files = folder / "long.specviz", folder / "stock.specviz"
     with running_app(*files, env={"SPECVIZ_DATA": str(folder / "data")}) as app:
         yield app
-
-
-def settle(page):
-    expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
 
 
 def test_the_timeline_zooms_selects_and_leads_to_the_tokens(app, page):
@@ -84,6 +80,7 @@ def test_the_timeline_zooms_selects_and_leads_to_the_tokens(app, page):
 
 def test_the_tabs_and_a_run_with_no_steps(app, page):
     page.goto(f"{app.url}/profile?run=opened/1&tab=Growth&against=n")
+    settle(page)
     term = page.locator(".sv-headline .sv-term").first
     definition = "term => getComputedStyle(term, '::after').display"
     term.focus()

@@ -1,30 +1,21 @@
 """The flame graph in Chromium, on the profiled examples."""
 
 import re
-from contextlib import suppress
 
 import pytest
-from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect
 
-from tests.browser import running_app
+from tests.browser import choose, running_app, settle
 
 pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("sampling_page")]
-
-
-def choose(page, label, option):
-    """A list closes when the page scrolls, as it may while the figures above are drawn."""
-    for _ in range(10):
-        with suppress(PlaywrightTimeout):
-            page.get_by_role("combobox", name=label).click()
-            return page.get_by_role("option", name=option).click(timeout=6000)
-    raise AssertionError(f"{label} does not offer {option}")
 
 
 def test_a_flame_graph_is_zoomed_searched_cut_and_compared(page):
     with running_app() as app:
         page.goto(f"{app.url}/profile?run=example/eagle3")
+        settle(page)
         page.get_by_role("button", name="Open a profiled example").click()
+        settle(page)
         flame = page.get_by_role("group", name="Flame graph")
         details, zoom_out = flame.locator(".details"), flame.get_by_role("button", name="Zoom out")
         expect(page.get_by_role("heading", name="The top operators of each phase")).to_be_visible()
@@ -42,10 +33,10 @@ def test_a_flame_graph_is_zoomed_searched_cut_and_compared(page):
         expect(zoom_out).to_be_disabled()
         expect(flame.locator(".box", has_text="propose").first).to_be_visible()
 
-        choose(page, "Compare with", re.compile("profiled"))
+        choose(page.get_by_role("combobox", name="Compare with"), re.compile("profiled"))
         expect(details).to_contain_text("ms per output token, against")
         expect(flame.locator(".box", has_text=re.compile("▲ .*propose")).first).to_be_visible()
         expect(page.get_by_role("heading", name="The functions that changed most")).to_be_visible()
-        choose(page, "Phase", "draft")
+        choose(page.get_by_role("combobox", name="Phase"), "draft")
         expect(flame.locator(".source")).to_contain_text("samples in draft")
         expect(flame.locator(".box", has_text="_model_forward")).to_have_count(0)

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 import specviz
 from specviz.analysis.runs import is_reference
-from tests.browser import running_app
+from tests.browser import choose, running_app, settle
 from tests.engines import QUICK_ENV
 from tests.vllm_envs import vllm_env
 
@@ -20,6 +20,7 @@ def fill(page, fields):
         box = page.get_by_label(label, exact=True).and_(page.locator("input"))
         box.fill(value)
         box.press("Enter")
+        settle(page)
 
 
 def sweep_to_verdict(page, data, size):
@@ -30,13 +31,11 @@ def sweep_to_verdict(page, data, size):
     address = page.url
     page.goto("about:blank")
     (folder,) = (data / "sweeps").iterdir()
-    for _ in range(SWEEP_MS // 1000):
-        if (folder / "results.csv").exists():
-            break
-        page.wait_for_timeout(1000)
     page.goto(address)
+    settle(page)
+    expect(page.locator(".st-key-sweep_progress")).to_have_count(0, timeout=SWEEP_MS)
     expect(page.locator(".js-plotly-plot").first).to_be_visible()
-    expect(page.locator(".st-key-sweep_progress")).to_have_count(0)
+    assert (folder / "results.csv").exists()
     traces = map(specviz.load, folder.glob("*.specviz"))
     return [trace for trace in traces if not is_reference(trace)]
 
@@ -44,6 +43,7 @@ def sweep_to_verdict(page, data, size):
 def test_a_draft_model_at_three_n_and_ngram_at_two_concurrencies(page, tmp_path):
     with running_app(env={"SPECVIZ_DATA": str(tmp_path)}) as app:
         page.goto(f"{app.url}/compare")
+        settle(page)
         fill(page, {"N for Draft model": "2, 4, 6", "N for N-gram": "4", "Concurrency": "1, 2"})
         fill(page, {"Prompts a set": "4", "Max tokens": "24"})
         traces = sweep_to_verdict(page, tmp_path, re.compile(r"\b5 engine starts"))
@@ -66,8 +66,8 @@ def test_the_five_miniatures_are_measured_and_not_ranked(page, tmp_path, lab_bui
         env=env | {"SPECVIZ_DATA": str(tmp_path), "SPECVIZ_LAB": str(lab_build)}
     ) as app:
         page.goto(f"{app.url}/compare")
-        page.get_by_role("combobox", name="Target").click()
-        page.get_by_role("option", name="The five miniatures").click()
+        settle(page)
+        choose(page.get_by_role("combobox", name="Target"), "The five miniatures")
         expect(page.get_by_label("N for DSpark", exact=True).first).to_be_visible()
         fill(page, {"Concurrency": "1", "Prompts a set": "2", "Max tokens": "8", "Repeats": "1"})
         traces = sweep_to_verdict(page, tmp_path, re.compile(r"\b9 engine starts"))

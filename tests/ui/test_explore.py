@@ -10,7 +10,7 @@ import specviz
 from specviz.export.formats import FORMATS
 from specviz.figures.explore.player import player_data
 from specviz.trace.file import write_trace
-from tests.browser import running_app
+from tests.browser import choose, open_files, running_app, settle
 from tests.engines import QUICK_ENV, assert_rounds_rebuild_output
 from tests.live.test_launch import assert_all_end
 from tests.prepare import SMALL
@@ -58,7 +58,7 @@ def test_the_player_and_its_charts_follow_one_round_without_the_server(app, page
     page.goto(f"{app.url}/?run=opened/1&round=4")
     counter = page.locator(".counter")
     expect(counter).to_contain_text("Round 4 of")
-    expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
+    settle(page)
     sent.clear()
 
     def expect_round(number):
@@ -93,22 +93,25 @@ def test_the_player_and_its_charts_follow_one_round_without_the_server(app, page
 def test_the_run_its_round_and_each_view_follow_from_page_to_page(app, page):
     def visit(name):
         page.get_by_role("link", name=name, exact=False).first.click()
+        settle(page)
 
     page.goto(f"{app.url}/?run=example/dflash&request=2&round=3")
+    settle(page)
     page.get_by_label("Next round").click()
     visit("Acceptance")
     expect(page.locator(".sv-headline")).to_contain_text("DFlash")
     page.get_by_role("tab", name="Worst requests").click()
+    settle(page)
     expect(page).to_have_url(re.compile("request=2&data=examples&tab=Worst"))
     page.reload()
+    settle(page)
     expect(page.locator(".st-key-acceptance_requests")).to_contain_text("DFlash")
     visit("Explore")
     expect(page.locator(".counter")).to_contain_text("Round 4 of")
     expect(page).to_have_url(re.compile("dflash&request=2&round=4"))
 
     visit("Acceptance")
-    page.get_by_role("combobox", name="Method and N").click()
-    page.get_by_role("option", name="DSpark").click()
+    choose(page.get_by_role("combobox", name="Method and N"), "DSpark")
     expect(page.locator(".st-key-acceptance_requests", has_text="DSpark")).to_be_visible()
     visit("Explore")
     expect(page.locator(".player .source")).to_contain_text("DSpark")
@@ -121,7 +124,7 @@ def test_a_long_answer_that_arrives_in_parts_reads_as_one(app, page):
     parts = [player_data(start, live=True)]
     parts += [player_data(whole, live=True, since=since) for since in (151, 146)]
     page.goto(app.url)
-    expect(page.locator(".answer .token").first).to_be_visible()
+    settle(page)
     taken = page.locator(".player").evaluate(
         "({ player }, [first, ...ends]) => (player.update(first), ends.map(e => player.extend(e)))",
         parts,
@@ -136,9 +139,8 @@ def test_a_long_answer_that_arrives_in_parts_reads_as_one(app, page):
 
 def test_a_file_that_is_no_trace_gets_a_message(app, page):
     page.goto(app.url)
-    page.get_by_role("button", name="Open", exact=False).filter(has_text="Open").first.click()
     file = {"name": "notes.specviz", "mimeType": "text/plain", "buffer": b"hello"}
-    page.locator("input[type=file]").set_input_files(file)
+    open_files(page, file)
     expect(page.locator(".sv-error")).to_contain_text("notes.specviz is not a specviz trace")
 
 
@@ -157,6 +159,7 @@ def test_from_a_typed_prompt_to_a_trace_opened_with_the_engine_stopped(page, tmp
         page.get_by_text("Sampling", exact=True).click()
         page.get_by_label("Max tokens").fill("400")
         page.get_by_label("Max tokens").press("Enter")
+        settle(page)
         prompt.fill("Write a long story about a <b>lighthouse</b>.")
         prompt.press("Enter")
         expect(page.locator(".sv-stages .now").first).to_be_visible()
@@ -173,8 +176,7 @@ def test_from_a_typed_prompt_to_a_trace_opened_with_the_engine_stopped(page, tmp
         expect(page.locator(".alternatives .bar.correction")).to_have_count(1)
         page.get_by_role("button", name="Cancel answer").click()
         page.get_by_role("button", name="Export").click()
-        page.get_by_role("combobox", name="Format").click()
-        page.get_by_role("option", name=FORMATS["specviz"].label).click()
+        choose(page.get_by_role("combobox", name="Format"), FORMATS["specviz"].label)
         with page.expect_download() as download:
             page.get_by_role("button", name="Download").click()
         download.value.save_as(tmp_path / "mine.specviz")
@@ -191,8 +193,7 @@ def test_from_a_typed_prompt_to_a_trace_opened_with_the_engine_stopped(page, tmp
         assert_all_end(engine)
 
         page.goto(f"{app.url}/?run=example/eagle3")
-        page.get_by_role("button", name="Open", exact=False).filter(has_text="Open").first.click()
-        page.locator("input[type=file]").set_input_files(tmp_path / "mine.specviz")
+        open_files(page, tmp_path / "mine.specviz")
         expect(page).to_have_url(re.compile("upload-"))
         expect(page.locator(".answer")).to_have_text(first_answer)
 
