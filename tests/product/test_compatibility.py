@@ -8,11 +8,15 @@ import pytest
 
 import specviz
 from specviz.cli import main
+from specviz.engine import installation
 from specviz.engine.sweep import folder as sweeps
 from specviz.library import saved_runs
+from tests.product.json_keys import COMMANDS, lost_keys, printed_json
 from tests.product.surface import PINNED, surface
+from tests.sweep.kit import GPU
 
 SAVED = Path(__file__).parent / "format-1"
+IMPORTS = json.loads((SAVED / "expected-imports.json").read_text())
 EXPECTED = json.loads((SAVED / "expected.json").read_text())
 
 
@@ -43,12 +47,23 @@ def test_a_data_folder_of_format_1_keeps_its_names_sweeps_and_imports(
     data = shutil.copytree(SAVED, tmp_path / "data")
     monkeypatch.setenv("SPECVIZ_DATA", str(data))
     own = {run.key: run.header for run in saved_runs.list_runs() if run.kind == "saved"}
-    assert own.keys() == {"saved/killed", "saved/profiled"}
+    assert own.keys() == {"saved/killed", "saved/profiled", "saved/upload-91aff80e48c0"}
     assert own["saved/profiled"].name == "Named by its owner"
     assert own["saved/profiled"].notes == "With py-spy and operators."
     (sweep,) = sweeps.list_sweeps()
     assert (sweeps.status(sweep).done, sweeps.status(sweep).total) == (6, 6)
     for source in (sweep, sweep / "results.csv"):
         assert printed("compare", source)["verdicts"][0]["method"] == "ngram"
-    (imported,) = (data / "tables").iterdir()
-    assert printed("summary", imported)["accepted"] == 44
+    assert printed("summary", data / "tables" / "c4056c8fbf1e-server.log")["accepted"] == 44
+
+
+@pytest.mark.parametrize("name", IMPORTS)
+def test_an_import_that_was_saved_keeps_its_figures(name):
+    summary = printed_json(f"summary tables/{name}")
+    assert {key: summary[key] for key in IMPORTS[name]} == pytest.approx(IMPORTS[name])
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_no_json_key_is_lost(command, monkeypatch):
+    monkeypatch.setattr(installation, "find", lambda *_: GPU)
+    assert lost_keys(command, printed_json(command)) == set()
