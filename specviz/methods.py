@@ -116,15 +116,6 @@ def detected_from_name(draft: str) -> str | None:
     return None
 
 
-def from_vllm(vllm_method: str | None, has_own_checkpoint: bool) -> str:
-    """Our name for a method. vLLM calls both kinds of MTP `mtp`."""
-    if vllm_method is None:
-        return "baseline"
-    if vllm_method == "mtp" or vllm_method.endswith("_mtp"):
-        return "gemma4_mtp" if has_own_checkpoint else "native_mtp"
-    return vllm_method
-
-
 @dataclass(frozen=True)
 class Lossy:
     """A way of verifying drafts that keeps tokens which the target would not have written.

@@ -8,11 +8,13 @@ from hypothesis import strategies as st
 
 from specviz import redaction
 from specviz.engine import environment, startup_log
+from specviz.engine.completions import request_body
 from specviz.engine.endpoint import attach
 from specviz.engine.installation import Installation
 from specviz.engine.metrics import parse_counters
 from specviz.engine.spec import make_spec, parse_command
 from specviz.errors import InputError
+from specviz.prompts import Prompt, Sampling
 
 awkward = st.text(st.sampled_from(list("ab '\"$`;|&()\\*{}é\n")), min_size=1)
 
@@ -124,3 +126,10 @@ def test_the_cause_of_a_failed_start_is_the_first_real_error():
 @given(st.text())
 def test_any_log_has_an_explanation(log):
     assert startup_log.explain(log, 1)
+
+
+@pytest.mark.parametrize(("thinking", "mode"), [(True, "enabled"), (False, "disabled")])
+def test_thinking_is_switched_under_every_templates_name(thinking, mode):
+    body = request_body(Prompt(turns=("Hi",)), [], Sampling(thinking=thinking))
+    switches = {"enable_thinking": thinking, "thinking": thinking, "thinking_mode": mode}
+    assert body["chat_template_kwargs"] == switches

@@ -79,16 +79,15 @@ def no_drafter(spec: EngineSpec, certain: bool) -> Finding:
 
 def detected_method(drafter: Model, release: tuple[int, ...]) -> str | None:
     """Return the method that vLLM will give a drafter when none is asked for, if that is known."""
-    config, kind = drafter.config, drafter.config.drafter_kind
-    by_architecture = not release or release >= ONLY_V2_SINCE
-    # The first EAGLE-3 heads have a plain model's architecture, and only their names tell.
-    if by_architecture and kind and config.architecture != "LlamaForCausalLM":
+    kind = drafter.config.drafter_kind
+    # From 0.35 these architectures declare their method. EAGLE-3 is still known only by its name.
+    if kind in ("dflash", "dspark", "gemma4_mtp") and (not release or release >= ONLY_V2_SINCE):
         return kind
     if by_name := methods.detected_from_name(drafter.name):
         return by_name
     if kind in ("dspark", "gemma4_mtp"):
         return kind
-    return "draft_model" if kind or config.is_plain else None
+    return "draft_model" if kind or drafter.config.is_plain else None
 
 
 def architecture(spec: EngineSpec, drafter: Model, release: tuple[int, ...]) -> Iterator[Finding]:

@@ -21,8 +21,8 @@ _RELEVANT_VARIABLE = re.compile(
 _PER_PROCESS_VARIABLE = re.compile(r"_(PORT|IP|NAME|PATH|DIR|ROOT|SOCKET|HOME|ID|IDENT|RANK)(_|$)")
 
 
-def _known(read: Callable[[], Any]) -> Any:
-    """A field that this vLLM lacks is unknown, not a fault."""
+def _or_none(read: Callable[[], Any]) -> Any:
+    """Return what `read` gives, or None where this vLLM lacks the field."""
     try:
         return read()
     except Exception:
@@ -62,12 +62,12 @@ def _hardware(device: torch.device) -> dict[str, Any]:
     from vllm.platforms import current_platform
 
     if device.type == "cpu":
-        return {"device": _known(_processor_name) or "CPU", "architecture": platform.machine()}
-    properties = _known(lambda: torch.cuda.get_device_properties(device))
+        return {"device": _or_none(_processor_name) or "CPU", "architecture": platform.machine()}
+    properties = _or_none(lambda: torch.cuda.get_device_properties(device))
     return {
-        "device": _known(lambda: current_platform.get_device_name(device.index or 0))
-        or _known(lambda: properties.name),
-        "architecture": _known(lambda: architecture(properties)),
+        "device": _or_none(lambda: current_platform.get_device_name(device.index or 0))
+        or _or_none(lambda: properties.name),
+        "architecture": _or_none(lambda: architecture(properties)),
     }
 
 
@@ -86,7 +86,8 @@ def _weights_gib(runner: Any, drafter: Any) -> float:
     return round(sum(sizes.values()) / 2**30, 3)
 
 
-def _speculation(config: Any) -> dict[str, Any]:
+def speculation_of(config: Any) -> dict[str, Any]:
+    """Return the method, drafter and N that a `VllmConfig` holds, in specviz's words."""
     spec = config.speculative_config
     if spec is None:
         return {"method": "baseline", "num_speculative_tokens": 0}
@@ -96,7 +97,7 @@ def _speculation(config: Any) -> dict[str, Any]:
     draft_name = draft_architecture = None
     if not in_target:
         draft_name = model_name(draft.model)
-        draft_architecture = _known(lambda: draft.architectures[0])
+        draft_architecture = _or_none(lambda: draft.architectures[0])
     # A plugin's method keeps its name here; `method` is then the one that it extends, or None.
     method = getattr(spec, "custom_method", None) or spec.method
     return {
@@ -105,8 +106,8 @@ def _speculation(config: Any) -> dict[str, Any]:
         "num_speculative_tokens": spec.num_speculative_tokens,
         "draft_model": draft_name,
         "draft_architecture": draft_architecture,
-        "draft_max_model_len": _known(lambda: draft.max_model_len),
-        "draft_quantization": _known(lambda: draft.quantization),
+        "draft_max_model_len": _or_none(lambda: draft.max_model_len),
+        "draft_quantization": _or_none(lambda: draft.quantization),
         "draft_sample_method": getattr(spec, "draft_sample_method", None),
         "rejection_sample_method": getattr(spec, "rejection_sample_method", None),
         "adaptive_verification": getattr(spec, "enable_adaptive_verification", False),
@@ -131,7 +132,7 @@ def read_setup(worker: Any, adapter: Any) -> dict[str, Any]:
         config.scheduler_config,
     )
     target_backend, draft_backend = (
-        _known(lambda: _backends(runner, adapter.drafter)) or (None,) * 2
+        _or_none(lambda: _backends(runner, adapter.drafter)) or (None,) * 2
     )
     environment = {
         name: value
@@ -140,7 +141,7 @@ def read_setup(worker: Any, adapter: Any) -> dict[str, Any]:
     }
     return {
         "model": model_name(model.model),
-        **_speculation(config),
+        **speculation_of(config),
         "vllm_version": vllm.__version__,
         "torch_version": str(torch.__version__),
         "rocm_version": torch.version.hip,
@@ -152,8 +153,8 @@ def read_setup(worker: Any, adapter: Any) -> dict[str, Any]:
         "miniature": _is_miniature(config),
         "target_attention_backend": target_backend,
         "draft_attention_backend": draft_backend,
-        "graph_mode": _known(lambda: runner.compilation_config.cudagraph_mode.name),
-        "compilation_mode": _known(lambda: runner.compilation_config.mode.name),
+        "graph_mode": _or_none(lambda: runner.compilation_config.cudagraph_mode.name),
+        "compilation_mode": _or_none(lambda: runner.compilation_config.mode.name),
         "async_scheduling": bool(scheduler.async_scheduling),
         "tensor_parallel_size": parallel.tensor_parallel_size,
         "pipeline_parallel_size": parallel.pipeline_parallel_size,
@@ -163,9 +164,11 @@ def read_setup(worker: Any, adapter: Any) -> dict[str, Any]:
         "max_num_seqs": scheduler.max_num_seqs,
         "max_num_batched_tokens": scheduler.max_num_batched_tokens,
         "prefix_caching": config.cache_config.enable_prefix_caching,
-        "weights_gib": _known(lambda: _weights_gib(runner, adapter.drafter)),
+        "weights_gib": _or_none(lambda: _weights_gib(runner, adapter.drafter)),
         "target_distribution": "raw",
         "drafter_distribution": adapter.drafter_distribution,
         "why_no_probs": adapter.why_no_probs,
+        "probs_kernel": adapter.measurer.kernel_name,
+        "why_no_triton": adapter.measurer.why_no_triton,
         "environment": scrub_environment(environment),
     }
