@@ -11,7 +11,7 @@ import fcntl
 import json
 import tempfile
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +23,14 @@ from specviz.probe import spy
 POLL_S = 0.1
 SETTLE_S = 20.0
 KERNEL_WAIT_S = 60.0
+# The engine answers between two steps, or when torch's profiler has stopped, which takes seconds.
+ENGINE_ANSWER_S = 90.0
 STARTED = {"kind": "started"}
 Record = dict[str, Any]
+_HUNG = (
+    "The engine has stopped answering, so the kernel capture was given up. torch's profiler can "
+    "hang it, above all on ROCm under graphs. Restart the server, with --enforce-eager to capture."
+)
 
 
 def note(text: str) -> Record:
@@ -62,7 +68,7 @@ class Profile:
                 return
             self._wanted.touch()
             try:
-                profiler = self._kernels() if kernels else self._samples()
+                profiler = self._kernels() if kernels else self._stacks()
                 async with contextlib.aclosing(profiler):
                     async for record in profiler:
                         yield record
@@ -70,7 +76,7 @@ class Profile:
                 self._wanted.unlink(missing_ok=True)
 
     async def _wait(self, done: Callable[[], bool], limit_s: float) -> bool:
-        """Whether the limit ended the wait."""
+        """Wait until `done`, a stop or a disconnection. Return whether the limit came first."""
         deadline = time.monotonic() + limit_s
         while self._wanted.exists() and not done() and not await self._request.is_disconnected():
             if time.monotonic() > deadline:
@@ -78,7 +84,7 @@ class Profile:
             await asyncio.sleep(POLL_S)
         return False
 
-    async def _samples(self) -> AsyncGenerator[Record, None]:
+    async def _stacks(self) -> AsyncGenerator[Record, None]:
         program = spy.find_program()
         if program is None:
             yield note(spy.NOT_INSTALLED)
@@ -89,8 +95,8 @@ class Profile:
             for pid, name in (await asyncio.to_thread(spy.own_processes)).items():
                 spies.append(spy.Spy(program, pid, name, scratch))
                 cleanup.callback(spies[-1].kill)
-            await _until(lambda: all(one.settled() for one in spies), SETTLE_S)
-            # py-spy says that it is sampling just before it is ready for an interrupt.
+            await _until(lambda: all(one.started_or_ended() for one in spies), SETTLE_S)
+            # py-spy says that it has started just before it is ready for an interrupt.
             await asyncio.sleep(POLL_S)
             if not _all_ended(spies):
                 yield STARTED
@@ -112,21 +118,31 @@ class Profile:
         def results() -> list[Path]:
             return list(self._folder.glob("kernels-*.json"))
 
-        def switch(on: bool) -> Awaitable[Any]:
-            return asyncio.shield(state.engine_client.collective_rpc(wire.KERNEL_CALL, args=(on,)))
+        async def switch(on: bool) -> bool:
+            """Return whether the engine answered. The call goes on to it in any case."""
+            call = state.engine_client.collective_rpc(wire.KERNEL_CALL, args=(on,))
+            try:
+                await asyncio.wait_for(asyncio.shield(call), ENGINE_ANSWER_S)
+            except asyncio.TimeoutError:  # noqa: UP041 - vLLM may run on Python 3.10.
+                return False
+            return True
 
         for earlier in results():
             earlier.unlink()
         try:
-            await switch(True)
-            yield STARTED
-            await self._wait(lambda: bool(results()), KERNEL_WAIT_S)
+            if await switch(True):
+                yield STARTED
+                await self._wait(lambda: bool(results()), KERNEL_WAIT_S)
         finally:
-            await switch(False)
+            answers = await switch(False)
         found = [json.loads(path.read_text()) for path in results()]
-        fallback = {"note": "The probe is in no worker on the server's host; its log says why."}
-        best = max(found, key=lambda result: result.get("steps", 0), default=fallback)
-        yield note(best["note"]) if "note" in best else {"kind": "operators", **best}
+        if found:
+            best = max(found, key=lambda result: result.get("steps", 0))
+            yield note(best["note"]) if "note" in best else {"kind": "operators", **best}
+        if not answers:
+            yield note(_HUNG)
+        elif not found:
+            yield note("The probe is in no worker on the server's host; its log says why.")
 
 
 def _all_ended(spies: Iterable[spy.Spy]) -> bool:

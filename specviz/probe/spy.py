@@ -75,15 +75,14 @@ class Spy:
             )
         self._spawned_s = time.time()
 
-    def _said(self) -> str:
+    def _log_text(self) -> str:
         return self._log.read_text(errors="replace")
 
     def ended(self) -> bool:
         return self._process.poll() is not None
 
-    def settled(self) -> bool:
-        """It is sampling, or has given up."""
-        return self.ended() or "Sampling process" in self._said()
+    def started_or_ended(self) -> bool:
+        return self.ended() or "Sampling process" in self._log_text()
 
     def interrupt(self) -> None:
         self._process.send_signal(signal.SIGINT)
@@ -94,18 +93,18 @@ class Spy:
 
     def _origin_us(self) -> int:
         """py-spy's clock starts unannounced, straight after it has logged its arguments."""
-        logged = _LOGGED_AT.search(self._said())
+        logged = _LOGGED_AT.search(self._log_text())
         at_s = datetime.fromisoformat(logged[1][:26] + "+00:00").timestamp() if logged else None
         return round((at_s or self._spawned_s) * 1e6)
 
     def failure(self) -> str | None:
-        said = self._said()
+        logged = self._log_text()
         if self._process.poll() == 0 and self._output.exists():
             too_large = self._output.stat().st_size > MAX_OUTPUT_BYTES
             return "py-spy's output was too large. Record a shorter run." if too_large else None
-        if re.search(r"permission denied|not permitted", said, re.IGNORECASE):
+        if re.search(r"permission denied|not permitted", logged, re.IGNORECASE):
             return f"py-spy may not read the server's processes. {ptrace.advice()}"
-        cause = re.search(r"^Error: ([\w ,.()-]+)", said, re.MULTILINE)
+        cause = re.search(r"^Error: ([\w ,.()-]+)", logged, re.MULTILINE)
         return (
             f"py-spy failed ({cause[1].strip() if cause else 'it did not finish'}). "
             "Run `pip install --upgrade py-spy` where the server runs, and try again."

@@ -57,7 +57,7 @@ def wait_for(condition):
 
 def test_samples_are_on_the_wall_clock_and_hold_no_local_or_argument(target, tmp_path):
     sampler = spy.Spy(spy.find_program(), target.pid, "Worker", tmp_path)
-    wait_for(sampler.settled)
+    wait_for(sampler.started_or_ended)
     time.sleep(0.5)
     print(file=target.stdin, flush=True)
     changed_s = float(target.stdout.readline())
@@ -81,7 +81,7 @@ def test_with_no_right_to_trace_the_fix_is_named(target, tmp_path):
     program.write_text(f'#!/bin/sh\nexec {confined} {spy.find_program()} "$@"\n')
     program.chmod(0o755)
     sampler = spy.Spy(str(program), target.pid, "Worker", tmp_path)
-    wait_for(sampler.settled)
+    wait_for(sampler.started_or_ended)
     failure = sampler.failure()
     sampler.kill()
     assert "--cap-add SYS_PTRACE" in failure
@@ -96,12 +96,13 @@ def test_each_yama_scope_has_its_own_fix(scope, fix, tmp_path, monkeypatch):
     assert fix in ptrace.advice()
 
 
-def records_of(folder, kernels):
+def records_of(folder, kernels, engine=None):
     async def connected():
         return False
 
-    config = Fields(profiler_config=Fields(profiler=None))
-    request = Fields(app=Fields(state=Fields(vllm_config=config)), is_disconnected=connected)
+    config = Fields(profiler_config=Fields(profiler=engine and "torch"))
+    state = Fields(vllm_config=config, engine_client=engine)
+    request = Fields(app=Fields(state=state), is_disconnected=connected)
 
     async def read():
         return [one async for one in profiling.Profile(request, folder, "r", []).records(kernels)]
@@ -109,7 +110,7 @@ def records_of(folder, kernels):
     return asyncio.run(read())
 
 
-def test_sampling_ends_at_its_limit_and_leaves_no_file(target, tmp_path, monkeypatch):
+def test_py_spy_ends_at_its_limit_and_leaves_no_file(target, tmp_path, monkeypatch):
     monkeypatch.setattr(spy, "LONGEST_S", 1)
     monkeypatch.setattr(spy, "own_processes", lambda: {target.pid: "Worker"})
     started, limit, found = records_of(tmp_path, kernels=False)
@@ -121,6 +122,24 @@ def test_sampling_ends_at_its_limit_and_leaves_no_file(target, tmp_path, monkeyp
 def test_a_server_without_the_torch_profiler_names_the_flag(tmp_path):
     (note,) = records_of(tmp_path, kernels=True)
     assert """--profiler-config '{"profiler": "torch",""" in note["text"]
+
+
+@pytest.mark.parametrize("answered_calls", [0, 1])
+def test_a_kernel_capture_that_hangs_the_engine_is_given_up(tmp_path, monkeypatch, answered_calls):
+    calls = []
+
+    async def collective_rpc(_, args):
+        calls.extend(args)
+        if len(calls) > answered_calls:
+            await asyncio.Event().wait()
+
+    monkeypatch.setattr(profiling, "KERNEL_WAIT_S", 0.1)
+    monkeypatch.setattr(profiling, "ENGINE_ANSWER_S", 0.1)
+    *started, note = records_of(tmp_path, True, Fields(collective_rpc=collective_rpc))
+    assert started == [profiling.STARTED] * answered_calls
+    assert "Restart the server" in note["text"]
+    # An engine that was only slow must not be left with its profiler on.
+    assert calls == [True, False]
 
 
 def test_only_processes_with_vllms_titles_are_sampled(target):
