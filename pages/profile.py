@@ -8,7 +8,7 @@ from specviz.ui import diagnosis, shell, text
 from specviz.ui.charts import show_figure
 from specviz.ui.export_menu import export_menu
 from specviz.ui.profile import views
-from specviz.ui.profile.profilers import show_sampling
+from specviz.ui.profile.profilers import show_profilers
 from specviz.ui.profile.timeline import show_timeline
 from specviz.ui.sources import runs
 
@@ -27,7 +27,7 @@ if choice:
     time_range_s = show_timeline(trace, choice.key) if has_steps else None
     if timed:
         views.show_tabs(trace, choice.key, time_range_s)
-    show_sampling(trace, choice.key, time_range_s)
+    show_profilers(trace, choice.key, time_range_s)
     # Last, since on a large run the diagnosis would hold up the answer.
     with top_row:
         export_menu([trace], figures=views.exportable(trace) if timed else None)

@@ -16,12 +16,17 @@ _TIMED = ("prepare", "verify", "sample", "draft", "probe")
 
 
 def step(one=2, host=None, lead_ms=0, engine=0, idle_ms=0, facts=None, **phase_ms):
-    """`one` is its round, or how many of three drafts were kept. The host leads by `lead_ms`."""
+    """`one` is its round, or how many of three drafts were kept. The host leads by `lead_ms`.
+
+    By default the host queues each phase in a tenth of the device's time.
+    """
     times = USUAL_MS | phase_ms
     return {
         "round": round_(one) if isinstance(one, int) else one,
         "ms": times,
-        "host_ms": times if host is None else dict.fromkeys(times, 0) | host,
+        "host_ms": {k: ms / 10 for k, ms in times.items()}
+        if host is None
+        else dict.fromkeys(times, 0) | host,
         "lead_ms": lead_ms,
         "engine": engine,
         "idle_ms": idle_ms,

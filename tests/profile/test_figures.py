@@ -63,7 +63,7 @@ def test_against_n_starts_at_the_baseline_and_passes_over_other_targets(examples
 def test_the_static_timeline_lays_phases_end_to_end():
     trace = timed(*[step(lead_ms=3)] * 4)
     bars = {bar.name: bar for bar in profile.phase_timeline(trace, first=1, count=1).data}
-    assert list(bars["draft"].base) == approx([0.0325, 0.029])
+    assert list(bars["draft"].base) == approx([0.0325, 0.0182])
     with pytest.raises(InputError, match="4 steps"):
         profile.phase_timeline(trace, first=4)
 

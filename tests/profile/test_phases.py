@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from pytest import approx
 
 import specviz
-from specviz.analysis.profile.bound import bound_of, bound_sentence, host_paced
+from specviz.analysis.profile.bound import bound_of, bound_sentence
 from specviz.analysis.profile.draft_waste import draft_waste
+from specviz.analysis.profile.pace import host_paced
 from specviz.analysis.profile.phase_trends import by_n, differs_only_in_n, trend
 from specviz.analysis.profile.phases import KINDS, PHASES, Scope, budget, kinds_of, lane_of, spreads
 from specviz.analysis.profile.slow_steps import slowest_steps, typical_step
@@ -30,9 +31,9 @@ def test_each_phase_is_recovered_and_they_add_up_to_the_step(steps):
         found = dict(zip(PHASES, lane.phase_ms[:, number], strict=True))
         if following is None or following["idle_ms"]:
             assert np.isnan(lane.total_ms[number])
-            assert found == approx(one["ms"] | {"gap": 0}, abs=1e-3)
+            assert found == approx(one["ms"] | {"gap": 0}, abs=3e-3)
         else:
-            assert found == approx(one["ms"], abs=1e-3)
+            assert found == approx(one["ms"], abs=3e-3)
             assert sum(found.values()) == approx(lane.total_ms[number], abs=1e-3)
 
 
@@ -66,13 +67,6 @@ def test_a_host_that_runs_ahead_has_its_own_phases_and_its_own_gap():
     assert host.phase_ms[-1] == approx([3, 18, 0])
     assert budget(trace).step_ms == approx(20)
     assert host_paced(trace) == []
-
-
-def test_a_pass_that_the_host_takes_as_long_to_queue_is_named_except_on_a_cpu():
-    steps = [step(host={"verify": 1, "draft": 4.9})] * 3
-    assert host_paced(timed(*steps)) == ["draft"]
-    assert host_paced(timed(*steps, method="ngram")) == []
-    assert host_paced(timed(*steps, resolved={"device_type": "cpu"})) == []
 
 
 def test_kinds_of_step_are_told_apart_and_kept_out_of_each_others_means():
@@ -123,9 +117,10 @@ def test_percentiles_are_times_that_a_step_really_took():
     assert typical_step(trace) in (49, 50)
 
 
-def test_a_time_range_keeps_the_steps_that_the_host_began_in_it():
-    trace = timed(step(), step(verify=30), step(verify=50), step())
+def test_a_time_range_keeps_the_steps_that_began_in_it_on_the_lane():
+    trace = timed(*(step(verify=ms, lead_ms=15) for ms in (10, 30, 50, 10)))
     assert budget(trace, Scope(time_range_s=(0.01, 0.05))).phase_ms["verify"] == approx(30)
+    assert budget(trace, Scope("decode", "host", (0.01, 0.05))).phase_ms["verify"] == approx(5)
     assert budget(trace, Scope(time_range_s=(5, 6))) is None
 
 

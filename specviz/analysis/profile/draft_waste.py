@@ -74,12 +74,12 @@ def draft_waste(trace: Trace, scope: Scope = DECODE) -> Waste | None:
     mean, drafted = budget(trace, scope), trace.column("rounds", "drafted")
     if mean is None or scope.kind != "decode" or not (drafted.any() or mean.phase_ms["draft"]):
         return None
-    (rows, steps), in_scope = steps_of_rounds(trace), weights_of(trace, scope) > 0
+    (rows, steps), counted = steps_of_rounds(trace), weights_of(trace, scope) > 0
     phase_ms = dict(zip(PHASES, lane_of(trace, scope.lane).phase_ms, strict=True))
     draft_ms, verify_ms = np.zeros((2, len(drafted)))
-    rounds = np.count_nonzero(in_scope[steps])
-    draft_ms[rows] = (phase_ms["draft"] * in_scope)[steps] / rounds
-    verify_ms[rows] = (phase_ms["verify"] * in_scope)[steps] / rounds
+    rounds = np.count_nonzero(counted[steps])
+    draft_ms[rows] = (phase_ms["draft"] * counted)[steps] / rounds
+    verify_ms[rows] = (phase_ms["verify"] * counted)[steps] / rounds
     # A step drafts for its request's next round; after the last round, it drafts for nothing.
     follows = ~opens_request(trace)
     per_draft_ms = np.roll(draft_ms, 1) * follows / np.maximum(drafted, 1)

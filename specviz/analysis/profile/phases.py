@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from specviz.analysis.caching import per_trace
+from specviz.analysis.profile.stalls import find_stalls
 from specviz.analysis.timing import step_ms
 from specviz.trace.model import Trace
 
@@ -24,6 +25,8 @@ PHASES = {
 KINDS = ("decode", "mixed", "prefill")
 
 PERCENTILES = (50, 90, 99, 100)
+# Five times that were each rounded to the microsecond can fail to add up by this much.
+_ROUNDING_MS = 0.0026
 
 LaneName = Literal["device", "host"]
 LANES: tuple[LaneName, ...] = ("device", "host")
@@ -42,7 +45,7 @@ class Lane(NamedTuple):
 
 @dataclass(frozen=True)
 class Scope:
-    """Which steps a figure is about. `time_range_s` is on the clock of `host_start_s`."""
+    """Which steps a figure is about. A time range holds those that start in it on the lane."""
 
     kind: str = "decode"
     lane: LaneName = "device"
@@ -53,7 +56,7 @@ DECODE = Scope()
 
 
 class Budget(NamedTuple):
-    """The mean step of a scope."""
+    """The mean step of a scope, with stalls left out."""
 
     steps: int
     step_ms: float
@@ -64,7 +67,7 @@ class Budget(NamedTuple):
 
 
 def lanes_coincide(trace: Trace) -> bool:
-    """On a CPU the host does the work itself, and queues none."""
+    """Whether the run was on a CPU, where the host does the work itself and queues none."""
     return trace.header.resolved.get("device_type") == "cpu"
 
 
@@ -77,7 +80,10 @@ def _host_step_ms(trace: Trace) -> np.ndarray:
 
 @per_trace
 def lane_of(trace: Trace, name: LaneName) -> Lane:
-    """The host does not note when sampling ends, so its remainder is part of its gap."""
+    """Return every step's start, length and phases, as the device or the host saw them.
+
+    The host does not note when sampling ends, so its remainder is part of its gap.
+    """
     if name == "host" and lanes_coincide(trace):
         return lane_of(trace, "device")
     prefix = "host_" if name == "host" else ""
@@ -88,7 +94,8 @@ def lane_of(trace: Trace, name: LaneName) -> Lane:
         np.maximum(trace.column("steps", f"{prefix}{phase}_ms"), 0, out=rows[phase])
     if name == "device":
         named_ms = rows["prepare"] + rows["verify"] + rows["sample"] + rows["probe"]
-        np.maximum(trace.column("steps", "output_ms") - named_ms, 0, out=rows["remainder"])
+        unnamed_ms = trace.column("steps", "output_ms") - named_ms
+        rows["remainder"][:] = np.where(unnamed_ms > _ROUNDING_MS, unnamed_ms, 0)
     rows["gap"][:] = np.fmax(total_ms - phase_ms.sum(axis=0), 0)
     return Lane(trace.column("steps", f"{prefix}start_s"), total_ms, phase_ms)
 
@@ -119,21 +126,42 @@ def _weights(trace: Trace) -> np.ndarray:
     return np.where(kinds == 0, rounds, 1).astype(np.float32)
 
 
-def weights_of(trace: Trace, scope: Scope) -> np.ndarray:
-    """0 outside the scope. A decode step counts once for each round, as in `decode_cost`."""
-    chosen = (kinds_of(trace) == KINDS.index(scope.kind)) & (
-        lane_of(trace, scope.lane).total_ms > 0
-    )
+def in_scope(trace: Trace, scope: Scope) -> np.ndarray:
+    """For each step, whether the scope holds it. Only steps of a known length are held."""
+    chosen: np.ndarray = kinds_of(trace) == KINDS.index(scope.kind)
+    chosen &= (lane_of(trace, scope.lane).total_ms > 0) & (_weights(trace) > 0)
     if scope.time_range_s:
-        start_s = trace.column("steps", "host_start_s")
+        start_s = lane_of(trace, scope.lane).start_s
         chosen &= (start_s >= scope.time_range_s[0]) & (start_s <= scope.time_range_s[1])
-    weights: np.ndarray = _weights(trace) * chosen
+    return chosen
+
+
+@per_trace
+def _stalled(trace: Trace, lane: LaneName) -> np.ndarray:
+    """Only decode steps can be judged, since a prefill is as long as its prompts make it."""
+    decoding = in_scope(trace, Scope(lane=lane))
+    return find_stalls(np.where(decoding, lane_of(trace, lane).total_ms, np.nan))
+
+
+def stalled_steps(trace: Trace, scope: Scope = DECODE) -> np.ndarray:
+    """Return the rows of the scope's steps that stalled."""
+    stalled = _stalled(trace, scope.lane)
+    return stalled[in_scope(trace, scope)[stalled]] if len(stalled) else stalled
+
+
+def weights_of(trace: Trace, scope: Scope) -> np.ndarray:
+    """Return each step's weight in a mean, which is 0 outside the scope and for a stall.
+
+    A decode step counts once for each of its rounds, as in `decode_cost`.
+    """
+    weights: np.ndarray = _weights(trace) * in_scope(trace, scope)
+    weights[_stalled(trace, scope.lane)] = 0
     return weights
 
 
 @per_trace
 def budget(trace: Trace, scope: Scope = DECODE) -> Budget | None:
-    """None when the scope has no step whose length is known."""
+    """Return the mean step, or None when the scope has no step whose length is known."""
     weights, lane = weights_of(trace, scope), lane_of(trace, scope.lane)
     chosen = weights > 0
     if not chosen.any():
@@ -158,8 +186,11 @@ class Spread(NamedTuple):
 
 @per_trace
 def spreads(trace: Trace, scope: Scope = DECODE, bins: int = 120) -> dict[str, Spread]:
-    """For each phase that took any time, and for the whole `step`. Each step counts once."""
-    chosen, lane = weights_of(trace, scope) > 0, lane_of(trace, scope.lane)
+    """Return the spread of each phase that took any time, and of the whole `step`.
+
+    Each step counts once, and stalls count too.
+    """
+    chosen, lane = in_scope(trace, scope), lane_of(trace, scope.lane)
     columns = dict(zip(PHASES, lane.phase_ms, strict=True)) | {"step": lane.total_ms}
     ordered = {name: np.sort(ms[chosen].astype(np.float32)) for name, ms in columns.items()}
     ordered = {name: ms for name, ms in ordered.items() if len(ms) and ms[-1] > 0}

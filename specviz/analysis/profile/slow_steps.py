@@ -11,12 +11,15 @@ from specviz.analysis.profile.phases import (
     DECODE,
     PHASES,
     Scope,
+    in_scope,
     lane_of,
     spreads,
+    stalled_steps,
     timed_kinds,
-    weights_of,
 )
 from specviz.trace.model import Trace
+
+_CALM_STEPS = 6
 
 
 class Place(NamedTuple):
@@ -47,7 +50,7 @@ def rounds_in(trace: Trace, step: int) -> list[Place]:
 
 @per_trace
 def slowest_steps(trace: Trace, scope: Scope = DECODE, count: int = 10) -> list[SlowStep]:
-    chosen, lane = np.flatnonzero(weights_of(trace, scope) > 0), lane_of(trace, scope.lane)
+    chosen, lane = np.flatnonzero(in_scope(trace, scope)), lane_of(trace, scope.lane)
     if len(chosen) > count:
         chosen = chosen[np.argpartition(lane.total_ms[chosen], -count)[-count:]]
     medians = {name: one.percentiles_ms[50] for name, one in spreads(trace, scope).items()}
@@ -66,11 +69,17 @@ def slowest_steps(trace: Trace, scope: Scope = DECODE, count: int = 10) -> list[
 
 @per_trace
 def typical_step(trace: Trace, engine: int | None = None) -> int:
-    """A step of median length: a decode step, where there is one. The trace must have steps."""
+    """Return a step of median length, which is a decode step where there is one.
+
+    It is not beside a stall, which would fill a view around it. The trace must have steps.
+    """
     engines = trace.column("steps", "engine")
     own = engines == (engines[0] if engine is None else engine)
+    calm = own.copy()
+    for stalled in stalled_steps(trace).tolist():
+        calm[max(0, stalled - _CALM_STEPS) : stalled + _CALM_STEPS + 1] = False
     for kind in timed_kinds(trace):
-        chosen = np.flatnonzero(own & (weights_of(trace, Scope(kind)) > 0))
+        chosen = np.flatnonzero(calm & in_scope(trace, Scope(kind)))
         if len(chosen):
             middle = len(chosen) // 2
             order = np.argpartition(lane_of(trace, "device").total_ms[chosen], middle)

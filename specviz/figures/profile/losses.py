@@ -61,8 +61,8 @@ def thrown_away(trace: Trace, scope: Scope = DECODE) -> go.Figure:
 
 def slowest_step_bars(trace: Trace, scope: Scope = DECODE) -> go.Figure:
     """Each bar's `customdata` holds its row of `trace.steps`."""
-    title, slow, mean = "The slowest steps", slowest_steps(trace, scope), budget(trace, scope)
-    if mean is None:
+    title, slow = "The slowest steps", slowest_steps(trace, scope)
+    if not slow:
         return no_steps(title, trace, scope)
     names = [f"Step {one.step + 1:,}" for one in slow]
     labels = [
@@ -70,7 +70,8 @@ def slowest_step_bars(trace: Trace, scope: Scope = DECODE) -> go.Figure:
         + (f" ({one.blamed} +{duration(one.excess_ms)})" if one.excess_ms > 0 else "")
         for name, one in zip(names, slow, strict=True)
     ]
-    median_ms = spreads(trace, scope)["step"].percentiles_ms[50]
+    spread = spreads(trace, scope)["step"]
+    median_ms = spread.percentiles_ms[50]
     figure = stacked(
         title,
         "In brackets, the phase that ran furthest over its median. "
@@ -85,4 +86,5 @@ def slowest_step_bars(trace: Trace, scope: Scope = DECODE) -> go.Figure:
     )
     bars = phase_bars([one.phase_ms for one in slow], names, horizontal=True)
     figure.add_traces([bar | {"customdata": [[one.step] for one in slow]} for bar in bars])
-    return with_source(figure, trace, sample_of(trace, scope, mean.steps))
+    steps = int(spread.counts.sum())
+    return with_source(figure, trace, sample_of(trace, scope, steps, with_stalls=True))

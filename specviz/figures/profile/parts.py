@@ -11,7 +11,7 @@ from specviz.analysis import provenance
 from specviz.analysis.acceptance.positions import Origin
 from specviz.analysis.counts import shares_of
 from specviz.analysis.profile.bound import duration
-from specviz.analysis.profile.phases import PHASES, Scope, lanes_coincide
+from specviz.analysis.profile.phases import PHASES, Scope, lanes_coincide, stalled_steps
 from specviz.figures import theme
 from specviz.figures.parts import HOVER, sourced
 from specviz.formatting import count_of
@@ -44,8 +44,16 @@ def no_steps(title: str, trace: Trace, scope: Scope) -> go.Figure:
     return theme.missing(title, f"No {scope.kind} step has a known length. Record a longer run.")
 
 
-def sample_of(trace: Trace, scope: Scope, steps: int) -> str:
-    sample = count_of(steps, f"{scope.kind} step")
+def steps_in_mean(trace: Trace, scope: Scope, steps: int) -> str:
+    """Count the steps of a mean, and the stalls that it leaves out."""
+    counted, stalls = count_of(steps, f"{scope.kind} step"), len(stalled_steps(trace, scope))
+    return f"{counted} ({count_of(stalls, 'stall')} left out)" if stalls else counted
+
+
+def sample_of(trace: Trace, scope: Scope, steps: int, with_stalls: bool = False) -> str:
+    sample = steps_in_mean(trace, scope, steps)
+    if with_stalls:
+        sample = count_of(steps, f"{scope.kind} step")
     if scope.time_range_s:
         sample += " from {:,.3f} s to {:,.3f} s".format(*scope.time_range_s)
     return sample if lanes_coincide(trace) else f"{sample}, timed on the {scope.lane}"

@@ -30,18 +30,20 @@ from specviz.figures.profile.parts import (
     phase_bars,
     sample_of,
     stacked,
+    steps_in_mean,
     with_source,
 )
 from specviz.formatting import count_of
 from specviz.trace.model import Trace
 
+_FEW_STEPS = 20
 _FLOOR = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "layer": "below"} | {
     "line": {"color": theme.GRID, "width": 1}
 }
 
 
 def phase_shares(trace: Trace, scope: Scope = DECODE) -> go.Figure:
-    """The mean step of each kind, on each lane. Of `scope`, only the time range counts."""
+    """Draw the mean step of each kind on each lane. Of `scope`, only the time range counts."""
     title, lanes = "Where a step's time goes", LANES[:1] if lanes_coincide(trace) else LANES
     scopes = [replace(scope, kind=kind, lane=lane) for kind in KINDS for lane in lanes]
     means = {one: mean for one in scopes if (mean := budget(trace, one))}
@@ -51,11 +53,18 @@ def phase_shares(trace: Trace, scope: Scope = DECODE) -> go.Figure:
     labels = [
         f"{name}: {duration(m.step_ms)}" for name, m in zip(names, means.values(), strict=True)
     ]
+    guide = "Each bar is the mean step of its kind, with its phases in the order they run."
+    if any(mean.phase_ms["remainder"] for mean in means.values()):
+        guide += " Remainder is other work before sampling ends."
+    guide += " Gap is all that follows the draft"
+    if len(lanes) > 1:
+        guide += ", and on the host includes any wait for the device"
+    guide += "."
+    if any(one.kind != "decode" and mean.steps < _FEW_STEPS for one, mean in means.items()):
+        guide += " A mean of few prefills can be mostly the first one's warm-up."
     figure = stacked(
         title,
-        "Each bar is the mean step of its kind, with its phases in the order they run. Remainder "
-        "is other work before sampling ends, and gap is all that follows the draft."
-        + (" The host's gap includes its wait for the device." if len(lanes) > 1 else ""),
+        guide,
         88 + 36 * len(means),
         xaxis={"title": "Share of the step", "tickformat": ".0%", "range": [0, 1]},
         margin_r=24,
@@ -63,8 +72,9 @@ def phase_shares(trace: Trace, scope: Scope = DECODE) -> go.Figure:
     )
     stacks = [mean.phase_ms for mean in means.values()]
     figure.add_traces(phase_bars(stacks, names, horizontal=True, in_percent=True))
-    counts = {one.kind: count_of(mean.steps, f"{one.kind} step") for one, mean in means.items()}
-    return with_source(figure, trace, ", ".join(counts.values()))
+    on_device = [one for one in means if one.lane == "device"]
+    counts = [steps_in_mean(trace, one, means[one].steps) for one in on_device]
+    return with_source(figure, trace, ", ".join(counts))
 
 
 def phase_distributions(trace: Trace, scope: Scope = DECODE) -> go.Figure:
@@ -111,7 +121,8 @@ def phase_distributions(trace: Trace, scope: Scope = DECODE) -> go.Figure:
             hovertext=[f"{name}, {label}: {duration(ms)}" for name, ms in times.items()],
             hovertemplate=HOVER,
         )
-    return with_source(figure, trace, sample_of(trace, scope, int(found["step"].counts.sum())))
+    steps = int(found["step"].counts.sum())
+    return with_source(figure, trace, sample_of(trace, scope, steps, with_stalls=True))
 
 
 def _stretch(trace: Trace, first: int | None, count: int) -> np.ndarray:

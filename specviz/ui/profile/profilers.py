@@ -32,7 +32,7 @@ _component = st.components.v2.component(
 )
 
 
-def show_sampling(trace: Trace, choice_key: str, time_range_s: tuple[float, float] | None) -> None:
+def show_profilers(trace: Trace, choice_key: str, time_range_s: tuple[float, float] | None) -> None:
     """`time_range_s` is on the clock of the steps' `host_start_s`."""
     text.section(
         "Flame graph",

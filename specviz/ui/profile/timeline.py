@@ -49,7 +49,9 @@ export default function ({ data, parentElement, setStateValue, setTriggerValue }
 }
 """
 _ON_A_CPU = "On a CPU the host does the work itself, so the two lanes coincide."
-_ON_A_GPU = "The host only queues work, and may run ahead of the device or wait for it."
+_ON_A_GPU = (
+    "The host only queues work, and may run ahead: the chosen step is outlined on both lanes."
+)
 
 _component = st.components.v2.component(
     "specviz_timeline", html=timeline.html(), css=timeline.css(), js=timeline.javascript() + _MOUNT

@@ -12,7 +12,7 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from specviz.analysis import provenance
-from specviz.analysis.profile.bound import bound_sentence, duration, host_paced
+from specviz.analysis.profile.bound import bound_sentence, duration, pace_note, stall_note
 from specviz.analysis.profile.draft_waste import draft_waste
 from specviz.analysis.profile.phase_trends import AGAINST, trend
 from specviz.analysis.profile.phases import (
@@ -61,12 +61,8 @@ def show_answer(trace: Trace) -> None:
         return
     text.headline(bound_sentence(trace, relatives.baseline_step_ms(trace)))
     runs.caveats(trace)
-    if paced := host_paced(trace):
-        text.notice(
-            f"The host spent about as long on {' and '.join(paced)} as the device did. Either it "
-            "waits for the device there, or launching kernels sets the pace: check the graph mode, "
-            "and capture a profile below."
-        )
+    for notice in filter(None, [pace_note(trace), stall_note(trace)]):
+        text.notice(notice)
     if note := provenance.demonstration_note(trace.header):
         text.fine(note)
 

@@ -12,6 +12,7 @@ from specviz.analysis.profile.phases import (
     KINDS,
     LANES,
     PHASES,
+    Lane,
     kinds_of,
     lane_of,
     lanes_coincide,
@@ -81,6 +82,11 @@ def _round(trace: Trace, place: Place) -> dict[str, Any]:
     return place._asdict() | {"tokens": tokens, "overrun": round_["overrun"]}
 
 
+def _span_s(lane: Lane, step: int) -> tuple[float, float]:
+    start_s = float(lane.start_s[step])
+    return start_s, start_s + float(lane.phase_ms[:, step].sum(dtype=float)) / 1e3
+
+
 def _step(trace: Trace, step: int, rows: np.ndarray) -> dict[str, Any]:
     device, places = lane_of(trace, "device"), rounds_in(trace, step)
     at = int(np.searchsorted(rows, step))
@@ -90,8 +96,7 @@ def _step(trace: Trace, step: int, rows: np.ndarray) -> dict[str, Any]:
         "kind": KINDS[kinds_of(trace)[step]],
         "previous": int(rows[max(at - 1, 0)]),
         "next": int(rows[min(at + 1, len(rows) - 1)]),
-        "start_s": float(device.start_s[step]),
-        "end_s": float(device.start_s[step] + device.phase_ms[:, step].sum(dtype=float) / 1e3),
+        "spans_s": {name: _span_s(lane_of(trace, name), step) for name in LANES},
         "timed": bool(np.isfinite(device.total_ms[step])),
         "phase_ms": {name: _rounded(lane_of(trace, name).phase_ms[:, step]) for name in lanes},
         "rounds": [_round(trace, place) for place in places[:MOST_ROUNDS]],
@@ -106,8 +111,9 @@ def timeline_data(
     header, engine = trace.header, int(trace.column("steps", "engine")[step])
     rows, overview = steps_of_engine(trace, engine), _overview(trace, engine)
     selected = _step(trace, step, rows)
-    margin_s = max(selected["end_s"] - selected["start_s"], 1e-4) * (STEPS_IN_FIRST_VIEW - 1) / 2
-    view_s = view_s or (selected["start_s"] - margin_s, selected["end_s"] + margin_s)
+    start_s, end_s = selected["spans_s"]["device"]
+    margin_s = max(end_s - start_s, 1e-4) * (STEPS_IN_FIRST_VIEW - 1) / 2
+    view_s = view_s or (start_s - margin_s, end_s + margin_s)
     sample = f"{provenance.run_label(header)}; {count_of(len(rows), 'step')}"
     return {
         "phases": [

@@ -121,8 +121,10 @@ function drawLanes(canvas, data, view, range) {
       else (block.readable ? drawSlices : drawColumn)(surface, block, row, data.phases);
     }
   }
-  const { start_s, end_s } = data.selected;
-  surface.band([start_s, end_s], ROWS.step.top - 1, ROWS.step.height + 2, surface.ink, 0, true);
+  // A host that runs ahead queues the selected step while the device is still on an earlier one.
+  for (const row of Object.values(ROWS)) {
+    surface.band(data.selected.spans_s[row.lane], row.top - 2, row.height + 4, surface.ink, 0, true);
+  }
   if (range) surface.band(range, 0, surface.height, surface.ink, 0.14, true);
   return blocks;
 }
@@ -131,7 +133,9 @@ function drawOverview(canvas, { overview }, extent, view, range) {
   const surface = new Surface(canvas, extent);
   const { start_s, end_s } = overview.lanes.device;
   const longest = Math.max(1e-3, ...overview.longest_decode_ms, ...overview.longest_prefill_ms);
-  const tall = (ms) => (ms ? Math.max(1, ((surface.height - 4) * ms) / longest) : 0);
+  // Logarithmic, so that steps of 5 ms still show beside one that stalled for a second.
+  const floor = Math.min(longest, ...overview.longest_decode_ms.filter(Boolean)) / 4;
+  const tall = (ms) => (ms ? Math.max(1, ((surface.height - 4) * Math.log(ms / floor)) / Math.log(longest / floor)) : 0);
   start_s.forEach((start, index) => {
     const left = Math.round(surface.x(start));
     const width = Math.max(1, Math.round(surface.x(end_s[index])) - left);

@@ -38,8 +38,9 @@ class Timeline {
     this.stepBox.value = step.step + 1;
     this.part(".step-facts").replaceChildren(...stepFacts(step, this.phases));
     this.part(".rounds").replaceChildren(...roundFacts(step, (one) => this.server.open(one.request, one.round)));
-    const hidden = step.end_s > this.view[1] || step.start_s < this.view[0];
-    if (reveal && hidden && step.step !== this.picked) this.pan((step.start_s + step.end_s) / 2 - this.middle);
+    const [from, to] = step.spans_s.device;
+    const hidden = to > this.view[1] || from < this.view[0];
+    if (reveal && hidden && step.step !== this.picked) this.pan((from + to) / 2 - this.middle);
   }
 
   get span() { return this.view[1] - this.view[0]; }
@@ -68,12 +69,16 @@ class Timeline {
   panLeft() { this.pan(-this.span / 5); }
   panRight() { this.pan(this.span / 5); }
   showAll() { this.setView(...this.extent); }
-  fit() { this.frame(this.data.selected.start_s, this.data.selected.end_s); }
   previous() { this.select(this.data.selected.previous); }
   next() { this.select(this.data.selected.next); }
   markView() { this.setRange(this.view); }
   clearRange() { if (this.range) this.setRange(null); }
   openFirst() { this.part(".rounds button")?.click(); }
+
+  fit() {
+    const edges = Object.values(this.data.selected.spans_s).flat();
+    this.frame(Math.min(...edges), Math.max(...edges));
+  }
 
   select(step, picked) {
     this.picked = picked ? step : null;
