@@ -14,10 +14,10 @@ import pandas as pd
 
 from specviz.analysis.advisor import TOLERANCE, Advice, advise, next_n_to_measure
 from specviz.analysis.advisor.sweep_lines import LINE_KEYS
-from specviz.analysis.baselines import with_speedup
 from specviz.errors import InputError
 from specviz.formatting import percent
 from specviz.importers.results import Row, plain_rows, read_results, results_frame
+from specviz.runs.run_set import load
 
 
 @dataclass
@@ -34,9 +34,10 @@ class Score:
 
 
 def score(results: pd.DataFrame) -> Score:
-    rows = plain_rows(with_speedup(results))
+    runs = load(results)
+    rows = plain_rows(runs.results)
     total = Score()
-    for truth in advise(results):
+    for truth in advise(runs.cells):
         if len(truth.measured) > 2:
             line = [row for row in rows if all(row[k] == getattr(truth, k) for k in LINE_KEYS)]
             _score_prediction(total, truth, line)
@@ -54,7 +55,7 @@ def _near_best(truth: Advice, n: int) -> bool:
 
 def _score_prediction(total: Score, truth: Advice, line: list[Row]) -> None:
     smallest, *hidden, largest = truth.measured
-    (advice,) = advise(_showing(line, {smallest, largest}))
+    (advice,) = advise(load(_showing(line, {smallest, largest})).cells)
     total.lines += 1
     total.near_best += _near_best(truth, max(truth.measured, key=advice.predicted.__getitem__))
     total.largest_near_best += _near_best(truth, largest)

@@ -17,7 +17,7 @@ from specviz.analysis.acceptance.pools import pools_of
 from specviz.analysis.acceptance.positions import pool_curve
 from specviz.analysis.acceptance.slices import DIMENSIONS, slice_of
 from specviz.analysis.acceptance.weak_spot import weak_spot
-from specviz.analysis.compare.comparison import Comparison
+from specviz.analysis.compare.comparison import comparison_of
 from specviz.analysis.compare.verdict import verdict_for
 from specviz.figures import acceptance
 from specviz.figures.explore.player import player_data
@@ -44,7 +44,7 @@ def _acceptance_tabs(traces: list[Trace]) -> object:
 
 
 def _compare(traces: list[Trace]) -> object:
-    comparison = Comparison(traces)
+    comparison = comparison_of(traces)
     return verdict_for(comparison, comparison.settings[0])
 
 

@@ -17,7 +17,7 @@ if choice:
     with top_row:
         views.show_menus(choice)
     views.prepare_tabs(choice)
-elif source.traces or source.tables:
+elif source.runs:
     text.headline("These are baseline runs, which make no drafts.")
     text.notice("Add a run that speculates: record one in Explore, or run a sweep in Compare.")
 else:

@@ -14,19 +14,18 @@ import traceback
 from collections.abc import Callable
 from importlib import import_module
 
-from specviz.analysis.compare.comparison import Comparison
-from specviz.analysis.imported_rows import comparable
-from specviz.analysis.imported_runs import results_of, summarise
-from specviz.cli.compare_report import comparison_json
+from specviz.analysis.compare.comparison import comparison_of
 from specviz.engine.sweep.plan import make_plan
 from specviz.engine.sweep.plan_file import parse_plan_file
 from specviz.errors import InputError
+from specviz.export.comparison_json import comparison_json
 from specviz.importers import saved
 from specviz.importers.files import parse_file
 from specviz.importers.imported import Imported
 from specviz.importers.prompt_sets import parse_prompt_set
 from specviz.importers.results import parse_results
 from specviz.importers.text import decode
+from specviz.runs.imported_figures import summarise
 
 SLOW_S = 3.0
 ODD = [
@@ -58,7 +57,7 @@ def read_any(data: bytes, dice: random.Random) -> None:
     json.dumps([summarise(run) for run in runs], allow_nan=False)
     assert saved.is_saved(data) or len(parse_saved(runs)) == len(runs)
     if dice.random() < 0.05:
-        comparison = Comparison([], [results_of(comparable(runs)[0])])
+        comparison = comparison_of(runs)
         json.dumps(comparison_json(comparison), allow_nan=False)
 
 

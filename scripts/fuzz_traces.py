@@ -20,7 +20,6 @@ from specviz import paths
 from specviz.analysis.diagnosis import diagnose
 from specviz.analysis.profile.bound import bound_sentence
 from specviz.analysis.profile.samples import has_samples
-from specviz.analysis.runs import results_of
 from specviz.analysis.summary import summarise
 from specviz.errors import InputError
 from specviz.export import formats, registry
@@ -30,6 +29,7 @@ from specviz.export.subject import Subject
 from specviz.figures.explore.player import player_data
 from specviz.figures.profile.flame.data import flame_data
 from specviz.figures.profile.timeline.data import timeline_data
+from specviz.runs.run_set import load
 from specviz.trace.file import parse_trace, read_trace, to_bytes
 from specviz.trace.model import Trace
 
@@ -81,7 +81,7 @@ def _as_json(read: Reader) -> Reader:
 READERS: dict[str, Reader] = {
     "summary": _as_json(summarise),
     "player": _as_json(lambda trace: len(trace.tables["requests"]) and player_data(trace)),
-    "results": lambda trace: results_of([trace]),
+    "results": lambda trace: load(trace).results,
     "diagnosis": lambda trace: diagnose(_with_partner(trace)),
     "bound": bound_sentence,
     "steps": _as_json(lambda trace: len(trace.tables["steps"]) and timeline_data(trace, 0)),

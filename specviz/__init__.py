@@ -6,72 +6,118 @@ and Plotly are absent. Requests and rounds count from 0, as in a trace's tables.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, overload
 
 from specviz.version import __version__
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from os import PathLike
     from typing import Any
 
     import plotly.graph_objects as go
 
     from specviz.export.notebook import Player
-    from specviz.trace.model import Trace
+    from specviz.results import AdviceResult, CompareResult, DiagnoseResult
+    from specviz.runs.inputs import Loadable
+    from specviz.runs.run_set import RunSet
 
 
-__all__ = ["__version__", "figure", "figure_names", "load", "player", "save", "summary"]
+__all__ = [
+    "__version__", "advise", "compare", "diagnose", "figure", "figure_names", "load", "player",
+    "save", "summary",
+]  # fmt: skip
 
 
-def load(path: str | PathLike[str]) -> Trace:
-    """Open a `.specviz` file, or the journal that an interrupted recording left behind."""
-    from specviz.trace.file import read_trace
+@overload
+def load(path: list[Any] | tuple[Any, ...], *, labels: Sequence[str] = ()) -> RunSet: ...
+@overload
+def load(path: Loadable, *, labels: Sequence[str] = ()) -> Any: ...
+def load(path: Loadable, *, labels: Sequence[str] = ()) -> Any:
+    """Open whatever the commands take: a file, a sweep's folder, or a list of them.
 
-    return read_trace(path)
+    The path of one `.specviz` file or journal gives a `Trace`. Anything else gives a `RunSet`.
+    `labels` are as `--set` takes them, such as "method=eagle3" or "a.json:n=3".
+    """
+    from specviz.trace.file import SUFFIX, read_trace
+
+    if isinstance(path, str | PathLike) and not labels:
+        file = Path(path)
+        if file.suffix == SUFFIX or not (file.exists() or str(file) == "-"):
+            return read_trace(file)
+        from specviz.importers.files import holds_trace
+
+        if holds_trace(file):
+            return read_trace(file)
+    return _runs(path, labels)
 
 
-def summary(trace: Trace) -> dict[str, Any]:
+def compare(runs: RunSet | Loadable, *, labels: Sequence[str] = ()) -> CompareResult:
+    """What `specviz compare` says: a verdict for each setting, and the figures behind it."""
+    from specviz.results import CompareResult
+
+    return CompareResult.of(_runs(runs, labels))
+
+
+def advise(runs: RunSet | Loadable, *, labels: Sequence[str] = ()) -> AdviceResult:
+    """What `specviz advise` says: which N to serve, and which to measure next."""
+    from specviz.results import AdviceResult
+
+    return AdviceResult.of(_runs(runs, labels))
+
+
+def diagnose(runs: RunSet | Loadable, *, labels: Sequence[str] = ()) -> DiagnoseResult:
+    """What `specviz diagnose` says: what is wrong with the runs, and what to try next."""
+    from specviz.results import DiagnoseResult
+
+    return DiagnoseResult.of(_runs(runs, labels))
+
+
+def summary(trace: RunSet | Loadable) -> dict[str, Any]:
     """What `specviz summary --json` prints. Unknown values are None."""
     from specviz.analysis.summary import summarise
+    from specviz.trace.model import Trace
 
-    return summarise(_listed(trace)[0])
+    if isinstance(trace, Trace):
+        return summarise(trace)
+    from specviz.runs.summaries import as_one, summaries_of
+
+    return as_one(summaries_of(_runs(trace)))
 
 
-def player(
-    traces: Trace | Sequence[Trace], request: int = 0, *, theme: str | None = None
-) -> Player:
+def player(traces: RunSet | Loadable, request: int = 0, *, theme: str | None = None) -> Player:
     """The token player for a notebook; for several traces, their race on that request's prompt."""
     from specviz.export import formats
     from specviz.export.notebook import Player
     from specviz.export.options import Options
 
-    made = formats.make("html", _listed(traces), Options(requests=[request], theme=theme))
+    made = formats.make("html", _runs(traces), Options(requests=[request], theme=theme))
     return Player(b"".join(made.pieces).decode())
 
 
-def figure(traces: Trace | Sequence[Trace], name: str, request: int | None = None) -> go.Figure:
+def figure(traces: RunSet | Loadable, name: str, request: int | None = None) -> go.Figure:
     """A figure of any page, by one of `figure_names`. With `request`, of that request alone."""
     from specviz.export import registry
     from specviz.export.options import Options
     from specviz.export.subject import Subject
 
     options = Options(requests=None if request is None else [request])
-    return registry.plot(Subject.of(_listed(traces), options), name).figure
+    return registry.plot(Subject.of(_runs(traces), options), name).figure
 
 
-def figure_names(traces: Trace | Sequence[Trace]) -> dict[str, str]:
+def figure_names(traces: RunSet | Loadable) -> dict[str, str]:
     """The name and title of each figure that these traces can fill."""
     from specviz.export import registry
     from specviz.export.options import Options
     from specviz.export.subject import Subject
 
-    found = registry.drawable(Subject.of(_listed(traces), Options()))
+    found = registry.drawable(Subject.of(_runs(traces), Options()))
     return {name: title for name, title in found.items() if name in registry.FIGURES}
 
 
 def save(
-    traces: Trace | Sequence[Trace],
+    traces: RunSet | Loadable,
     path: str | PathLike[str],
     *,
     format: str | None = None,
@@ -86,7 +132,6 @@ def save(
 ) -> None:
     """What `specviz export` does, except that it never replaces a trace file."""
     import warnings
-    from pathlib import Path
 
     from specviz import atomic
     from specviz.errors import InputError
@@ -100,18 +145,18 @@ def save(
     if output.is_file() and holds_trace(output):
         raise InputError(f"Writing to {output} would replace a trace. Choose another name.")
     options = Options(figure, requests, rounds, setting, rows, size, theme, redact)
-    made = formats.make(formats.format_for(format, output), _listed(traces), options)
+    made = formats.make(formats.format_for(format, output), _runs(traces), options)
     formats.write(made, output)
     for warning in made.warnings:
         warnings.warn(warning, stacklevel=2)
 
 
-def _listed(traces: Trace | Sequence[Trace]) -> list[Trace]:
+def _runs(given: RunSet | Loadable, labels: Sequence[str] = ()) -> RunSet:
     from specviz.errors import InputError
-    from specviz.trace.model import Trace
+    from specviz.results import checked
+    from specviz.runs import run_set
 
-    listed = list(traces) if isinstance(traces, list | tuple) else [traces]
-    found = [trace for trace in listed if isinstance(trace, Trace)]
-    if not found or len(found) < len(listed):
-        raise InputError("Give a trace, or a list of traces. `specviz.load(path)` opens one.")
-    return found
+    runs = run_set.load(checked(given), [labels] if isinstance(labels, str) else labels)
+    if not runs:
+        raise InputError("Give a trace, a path, or a list of them. `specviz.load(path)` opens one.")
+    return runs

@@ -13,6 +13,7 @@ from specviz.cli import main
 from specviz.errors import InputError
 from specviz.export.results_csv import results_csv
 from specviz.importers.results import read_results, results_frame
+from specviz.runs.run_set import load
 
 quick = settings(derandomize=True, max_examples=50, deadline=None, database=None)
 BASELINE = {"target": "m", "method": "baseline", "num_speculative_tokens": 0, "output_tok_s": 100}
@@ -36,7 +37,7 @@ def truth(largest, **drafter):
 
 
 def advice_on(*rows):
-    (advice,) = advise(results_frame(rows))
+    (advice,) = advise(load(results_frame(rows)).cells)
     return advice
 
 
@@ -103,10 +104,10 @@ def test_a_failed_run_is_not_asked_for_again():
 
 def test_repeats_are_pooled_and_their_spread_widens_the_band():
     speed = run(1)["output_tok_s"]
-    repeats = [run(1, output_tok_s=speed * factor) for factor in (0.8, 1.2)]
+    repeats = [run(1, output_tok_s=speed / time) for time in (0.8, 1.2)]
     noisy, steady = advice_on(BASELINE, *repeats, run(7)), advice_on(BASELINE, run(1), run(7))
     assert noisy.predicted == pytest.approx(steady.predicted)
-    assert noisy.band[1] == pytest.approx((0.008 * speed, 0.012 * speed))
+    assert noisy.band[1] == pytest.approx((speed / 120, speed / 80))
     assert noisy.band[4][1] > steady.band[4][1]
 
 
@@ -115,7 +116,7 @@ def test_repeats_are_pooled_and_their_spread_widens_the_band():
 )
 def test_other_settings_are_advised_apart(other):
     frame = results_frame([BASELINE, run(1), run(3, **other)])
-    assert [advice.measured_n for advice in advise(frame)] == [(1,), (3,)]
+    assert [advice.measured_n for advice in advise(load(frame).cells)] == [(1,), (3,)]
     with pytest.raises(InputError, match="2 lines"):
         next_n_to_measure(frame, [1, 2, 3])
 

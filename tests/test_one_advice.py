@@ -3,9 +3,9 @@
 import pytest
 
 from specviz.analysis.advisor import advise
-from specviz.analysis.compare.comparison import Comparison
 from specviz.analysis.compare.cost_model import CostModel, baseline_for
 from specviz.figures.learn import Pair, learn_data
+from specviz.runs.run_set import load
 from specviz.trace.file import read_trace
 from tests.compare.made import rows, table
 from tests.diagnose.kit import found
@@ -19,7 +19,7 @@ def test_on_the_examples_learn_peaks_on_the_side_that_the_advisor_names(examples
     for name, run in traces.items():
         if not (baseline := baseline_for(run, plain)):
             continue
-        (advice,) = advise(Comparison([run, baseline]).results)
+        (advice,) = advise(load([run, baseline]).cells)
         if advice.next_n is None:
             assert advice.demonstration
             continue
@@ -42,6 +42,6 @@ def test_on_the_examples_learn_peaks_on_the_side_that_the_advisor_names(examples
 )
 def test_r9_quotes_the_advisor_which_asks_for_a_shorter_n(runs):
     results = table(rows("baseline", 0, 100), runs)
-    (advice,) = advise(results)
+    (advice,) = advise(load(results).cells)
     assert found("R9", results).evidence.endswith(advice.note)
     assert advice.next_n < advice.measured_n[-1]

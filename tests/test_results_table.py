@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
-from specviz.analysis.baselines import with_speedup
 from specviz.errors import InputError
 from specviz.export.results_csv import results_csv
 from specviz.importers import results
@@ -22,6 +21,7 @@ from specviz.importers.results import (
     read_results,
     results_frame,
 )
+from specviz.runs.run_set import load
 
 quick = settings(derandomize=True, max_examples=80, deadline=None, database=None)
 HEADER = "target,method,num_speculative_tokens,output_tok_s"
@@ -148,8 +148,8 @@ def test_plain_rows_get_the_types_of_a_file():
 
 def test_speedup_comes_from_the_closest_baseline():
     baselines = [
-        run("baseline", 90),
-        run("baseline", 110),
+        run("baseline", 75),
+        run("baseline", 150),
         run("baseline", 50, variant="triton"),
         run("baseline", 400, concurrency=8, runner="v1"),
         run("baseline", 800, concurrency=8, runner="v2"),
@@ -164,7 +164,7 @@ def test_speedup_comes_from_the_closest_baseline():
         run(dataset="other"),
     ]
     frame = results_frame(baselines + runs).set_axis([0] * 12)
-    speedups = with_speedup(frame)["speedup"].tolist()[len(baselines) :]
+    speedups = load(frame).results["speedup"].tolist()[len(baselines) :]
     assert speedups == pytest.approx([2, 4, 2, 0.25, 1.5, np.nan, np.nan], nan_ok=True)
     assert frame["speedup"].count() == 1
 
@@ -223,6 +223,6 @@ def test_the_published_table():
     frame = read_results(Path(os.environ["SPECVIZ_SHARED"], "published/amd-results.csv"))
     assert len(frame) == 436
     assert frame["per_position_acceptance"].dropna().map(len).sum() == 2240
-    derived = with_speedup(frame.assign(speedup=np.nan))["speedup"]
+    derived = load(frame.assign(speedup=np.nan)).results["speedup"]
     assert derived.tolist() == pytest.approx(frame["speedup"].tolist(), abs=0.01)
     assert_frame_equal(parse_results(results_csv(frame), "r.csv"), frame)

@@ -1,4 +1,4 @@
-"""95% intervals that stay honest for two or three samples."""
+"""95% intervals that are valid for as few as two or three samples."""
 
 from __future__ import annotations
 
@@ -32,8 +32,8 @@ def wilson_interval(share: float, trials: int) -> Interval:
     shrink = 1 + NORMAL_95**2 / trials
     middle = (share + NORMAL_95**2 / (2 * trials)) / shrink
     error = math.sqrt(share * (1 - share) / trials + (NORMAL_95 / (2 * trials)) ** 2)
-    reach = NORMAL_95 * error / shrink
-    return min(share, max(0.0, middle - reach)), max(share, min(1.0, middle + reach))
+    half_width = NORMAL_95 * error / shrink
+    return min(share, max(0.0, middle - half_width)), max(share, min(1.0, middle + half_width))
 
 
 def bootstrap_ratio(
@@ -52,36 +52,41 @@ def bootstrap_ratio(
     estimate = float(top.sum() / bottom.sum())
     if size > MOST_RESAMPLED:
         spread = float(np.std(top - estimate * bottom, ddof=1) / bottom.mean())
-        reach = student_t(size - 1) * spread / math.sqrt(size)
-        return max(0.0, estimate - reach), min(ceiling, estimate + reach)
+        half_width = student_t(size - 1) * spread / math.sqrt(size)
+        return max(0.0, estimate - half_width), min(ceiling, estimate + half_width)
     drawn = np.random.default_rng(0).integers(size, size=(RESAMPLES, size))
     ratios = top[drawn].sum(axis=1) / bottom[drawn].sum(axis=1)
     low, high = (float(end) for end in np.quantile(ratios, (0.025, 0.975)))
     # Few values cannot be resampled far from their mean, so the ends are rescaled to t errors.
-    reach = student_t(size - 1) * math.sqrt(size / (size - 1)) * float(ratios.std())
-    stretch = max(1.0, 2 * reach / (high - low)) if high > low else 1.0
+    half_width = student_t(size - 1) * math.sqrt(size / (size - 1)) * float(ratios.std())
+    stretch = max(1.0, 2 * half_width / (high - low)) if high > low else 1.0
     low, high = (estimate + stretch * (end - estimate) for end in (low, high))
     return max(0.0, min(low, estimate)), min(ceiling, max(high, estimate))
 
 
-def ratio_of_means(tops: Sequence[float], bottoms: Sequence[float]) -> Interval | None:
-    """Welch's interval, on logarithms, for two independent sets of positive repeats."""
+def ratio_of_means(
+    tops: Sequence[float], bottoms: Sequence[float], estimate: float | None = None
+) -> Interval | None:
+    """Welch's interval, on logarithms, for two independent sets of positive repeats.
+
+    It lies around `estimate`, which is the ratio of their plain means unless one is given.
+    """
     if min(len(tops), len(bottoms)) < 2:
         return None
     sides = (tops, bottoms)
     variances = [float(np.var(np.log(side), ddof=1)) / len(side) for side in sides]
     spread = sum(v**2 / (len(side) - 1) for v, side in zip(variances, sides, strict=True))
     freedom = sum(variances) ** 2 / spread if spread else 1
-    reach = student_t(freedom) * math.sqrt(sum(variances))
-    return around(float(np.mean(tops) / np.mean(bottoms)), reach)
+    half_width = student_t(freedom) * math.sqrt(sum(variances))
+    return around(estimate or float(np.mean(tops) / np.mean(bottoms)), half_width)
 
 
-def mean_interval(values: Sequence[float]) -> Interval | None:
-    """Student's interval, on logarithms, for the mean of positive repeats."""
+def mean_interval(values: Sequence[float], estimate: float | None = None) -> Interval | None:
+    """Student's interval, on logarithms, for positive repeats; around `estimate` or their mean."""
     if len(values) < 2:
         return None
     error = float(np.std(np.log(values), ddof=1)) / math.sqrt(len(values))
-    return around(float(np.mean(values)), student_t(len(values) - 1) * error)
+    return around(estimate or float(np.mean(values)), student_t(len(values) - 1) * error)
 
 
 def paired_ratio(estimate: float, tops: ArrayLike, bottoms: ArrayLike) -> Interval | None:
@@ -94,7 +99,7 @@ def paired_ratio(estimate: float, tops: ArrayLike, bottoms: ArrayLike) -> Interv
 
 
 def jackknife_reach(left_out: np.ndarray) -> float:
-    """The reach, in logarithms, of a ratio that was worked out again without each sample in turn.
+    """Half the width, in logarithms, of the interval of a ratio, from its leave-one-out values.
 
     It errs wide when one long request carries most of the weight.
     """
@@ -102,6 +107,6 @@ def jackknife_reach(left_out: np.ndarray) -> float:
     return student_t(freedom) * math.sqrt(freedom * float(np.log(left_out).var()))
 
 
-def around(estimate: float, log_reach: float) -> Interval:
-    factor = math.exp(min(50.0, log_reach))
+def around(estimate: float, log_half_width: float) -> Interval:
+    factor = math.exp(min(50.0, log_half_width))
     return estimate / factor, estimate * factor

@@ -34,7 +34,10 @@ def hardware(header: Header) -> str:
 
 def method_label(header: Header) -> str:
     n = header.num_speculative_tokens
-    return methods.describe(header.method).label + (f", N={n}" if n else "")
+    label = methods.describe(header.method).label
+    if loss := methods.lossy(header.resolved):
+        label += f" ({loss.label})"
+    return label + (f", N={n}" if n else "")
 
 
 def run_label(header: Header) -> str:
@@ -93,6 +96,6 @@ def limits(trace: Trace) -> list[str]:
         found.append("These are only some of the run's requests, and the throughput is theirs.")
     if header.level == "probs" and (why := header.resolved.get("why_no_probs")):
         found.append(f"There are no probabilities: {why}.")
-    if header.resolved.get("rejection_sample_method") == "synthetic":
-        found.append("Acceptance was set by `synthetic` rejection sampling, not measured.")
+    if loss := methods.lossy(header.resolved):
+        found.append(loss.caveat)
     return found

@@ -16,7 +16,7 @@ NOT_SET = "not set"
 # Measured at start-up, so they differ between two starts of one set-up.
 OUTCOMES = ("kv_cache_tokens", "weights_gib")
 # Which device of a node served a run does not change what it does. These begin such settings.
-PLACEMENT = ("env.CUDA_VISIBLE", "env.HIP_VISIBLE", "env.ROCR_VISIBLE")
+PLACEMENT = ("env.CUDA_VISIBLE", "env.HIP_VISIBLE", "env.ROCR_VISIBLE", "--device-ids")
 
 
 def setup_of(header: Header) -> Setup:

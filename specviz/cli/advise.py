@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from specviz import methods
-from specviz.analysis.advisor import Advice, advise
-from specviz.analysis.imported_runs import UNKNOWN_MODEL
+from specviz.analysis.advisor import Advice
+from specviz.analysis.compare.comparison import advice_for
 from specviz.cli.compare import FILES_HELP, load_comparison
 from specviz.cli.output import print_json, print_table, say
 from specviz.cli.summary import add_label_option
-from specviz.errors import InputError
+from specviz.export.comparison_json import advice_json
 from specviz.formatting import number, short_name
 
 EXAMPLES = """examples:
@@ -29,29 +27,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    advice = advise(load_comparison(options.files, options.labels).results)
-    if not advice:
-        raise InputError(
-            "There is no speculative run with a speed to advise on. "
-            "Give runs at two values of N, and their baseline."
-        )
+    advice = advice_for(load_comparison(options.files, options.labels))
     if options.json:
-        print_json([_as_json(one) for one in advice])
+        print_json([advice_json(one) for one in advice])
         return 0
     for position, one in enumerate(advice):
         if position:
             say()
         _print(one)
     return 0
-
-
-def _as_json(advice: Advice) -> dict[str, Any]:
-    every_n = range(1, advice.measured_n[-1] + 1)
-    return asdict(advice) | {
-        "target": None if advice.target == UNKNOWN_MODEL else advice.target,
-        "method": None if advice.method == "unknown" else advice.method,
-        "predicted": {n: advice.predicted.get(n) for n in every_n},
-    }
 
 
 def _print(advice: Advice) -> None:

@@ -60,10 +60,13 @@ def _settings(table: dict[str, object], prefix: str = "--") -> list[str]:
 
 def _checked(given: list[Path]) -> list[Path]:
     """A folder is followed by its traces, so that Explore lists them too."""
-    from specviz.importers.files import check_files, files_in
+    from specviz.library import cache
+    from specviz.runs.inputs import readable_files
 
-    check_files(given)
-    return [*filter(Path.is_dir, given), *files_in(given)]
+    files = readable_files(given)
+    for file in files:
+        cache.check(file)
+    return [*filter(Path.is_dir, given), *files]
 
 
 def _more_hosts(host: str) -> list[str]:

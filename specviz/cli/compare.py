@@ -8,17 +8,18 @@ from dataclasses import asdict
 from pathlib import Path
 
 from specviz import atomic
-from specviz.analysis.compare.comparison import Comparison
+from specviz.analysis.compare.comparison import Comparison, comparison_of
 from specviz.analysis.compare.regression import DEFAULT_TOLERANCE, Regression, against_reference
-from specviz.analysis.imported_rows import comparable, lacks_method, title_of
-from specviz.analysis.imported_runs import results_of
-from specviz.cli.compare_report import comparison_json, print_regression, print_report
+from specviz.cli.compare_report import print_regression, print_report
 from specviz.cli.output import print_json, warn
 from specviz.cli.summary import add_label_option
 from specviz.errors import InputError
+from specviz.export.comparison_json import comparison_json
 from specviz.export.results_csv import results_csv
-from specviz.importers.files import files_in, holds_trace, load_files
-from specviz.importers.labels import parse_label, with_labels
+from specviz.importers.files import holds_trace
+from specviz.runs.inputs import files_in
+from specviz.runs.run import UNKNOWN_METHOD
+from specviz.runs.run_set import RunSet, is_reference, load
 
 EXAMPLES = """examples:
   specviz compare baseline.specviz eagle3.specviz
@@ -56,24 +57,22 @@ def _percent(given: str) -> float:
     raise argparse.ArgumentTypeError(f"{given!r} is not a percentage from 0 to 100, such as 5")
 
 
+def print_notes(runs: RunSet) -> None:
+    """Says on standard error what the loader assumed, and what `--set` could add."""
+    for note in runs.notes:
+        warn(f"specviz: {note}")
+    unnamed = [run.name for run in runs if run.method == UNKNOWN_METHOD and not run.trace]
+    if unnamed:
+        names = "; ".join(dict.fromkeys(unnamed))
+        warn(f"specviz: {names}: No method is named. Give --set [FILE:]method=NAME.")
+
+
 def load_comparison(paths: Sequence[Path], labels: Sequence[str] = ()) -> Comparison:
-    return _load(paths, labels)[0]
-
-
-def _load(paths: Sequence[Path], labels: Sequence[str]) -> tuple[Comparison, list[str]]:
-    """Also gives what is assumed or doubted of imported runs, which goes to standard error."""
-    loaded = load_files(paths)
-    runs, doubts = comparable(with_labels(loaded.runs, [parse_label(text) for text in labels]))
-    cautions = list(doubts)
-    if unnamed := [title_of(run, runs) for run in runs if lacks_method(run)]:
-        cautions.append(f"{'; '.join(unnamed)}: No method is named. Give --set [FILE:]method=NAME.")
-    for caution in cautions:
-        warn(f"specviz: {caution}")
-    tables = [*loaded.tables.values(), *([results_of(runs)] if runs else [])]
-    comparison = Comparison(list(loaded.traces.values()), tables)
-    if not comparison.entries:
+    runs = load(paths, labels)
+    print_notes(runs)
+    if all(run.trace and is_reference(run.trace) for run in runs):
         raise InputError("These are only untimed reference passes. Give the whole sweep's folder.")
-    return comparison, cautions
+    return comparison_of(runs)
 
 
 def print_comparison(paths: Sequence[Path], as_json: bool) -> int:
@@ -82,7 +81,7 @@ def print_comparison(paths: Sequence[Path], as_json: bool) -> int:
 
 
 def run(options: argparse.Namespace) -> int:
-    comparison, cautions = _load(options.files, options.labels)
+    comparison = load_comparison(options.files, options.labels)
     regression = None
     if options.reference:
         for_speed = options.throughput_tolerance
@@ -94,7 +93,7 @@ def run(options: argparse.Namespace) -> int:
         )
     if options.output:
         _write(comparison, options.output, [*options.files, *(options.reference or ())])
-    code = _report(comparison, regression, options.json, cautions)
+    code = _report(comparison, regression, options.json)
     if regression and not code:
         _require_matches(regression, options.partial)
     return code
@@ -111,12 +110,7 @@ def _write(comparison: Comparison, path: Path, inputs: list[Path]) -> None:
         file.write(results_csv(comparison.results))
 
 
-def _report(
-    comparison: Comparison,
-    regression: Regression | None,
-    as_json: bool,
-    cautions: Sequence[str] = (),
-) -> int:
+def _report(comparison: Comparison, regression: Regression | None, as_json: bool) -> int:
     failures = [
         f"the output of {cell.label} ({cell.setting.label}) is not the baseline's"
         for cell in comparison.wrong
@@ -131,9 +125,7 @@ def _report(
         checked = regression and asdict(regression) | {
             "changes": [asdict(c) | {"change": c.share, "fell": c.fell} for c in regression.changes]
         }
-        found = comparison_json(comparison)
-        found["warnings"] = [*cautions, *found["warnings"]]
-        print_json(found | {"reference": checked, "failures": failures})
+        print_json(comparison_json(comparison) | {"reference": checked, "failures": failures})
     else:
         print_report(comparison)
         if regression:

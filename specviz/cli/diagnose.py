@@ -7,12 +7,11 @@ from collections import defaultdict
 from dataclasses import asdict
 from pathlib import Path
 
-from specviz.analysis.diagnosis import Diagnosis, Finding, Source, examine
+from specviz.analysis.diagnosis import Diagnosis, Finding, examine
 from specviz.analysis.diagnosis.finding import SEVERITY_WORDS
 from specviz.cli.output import print_json, say, wrapped
 from specviz.cli.summary import add_label_option
-from specviz.importers.files import load_files
-from specviz.importers.labels import parse_label, with_labels
+from specviz.runs.run_set import load
 
 EXAMPLES = """examples:
   specviz diagnose run.specviz baseline.specviz
@@ -37,12 +36,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_label_option(parser)
     parser.add_argument("--json", action="store_true", help="print a list of findings")
-
-
-def _sources(options: argparse.Namespace) -> list[Source]:
-    loaded = load_files(options.files)
-    runs = with_labels(loaded.runs, [parse_label(text) for text in options.labels])
-    return [*loaded.traces.values(), *loaded.tables.values(), runs]
 
 
 def _field(label: str, text: str | None) -> None:
@@ -94,7 +87,7 @@ def _print_report(found: Diagnosis) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    found = examine(_sources(options))
+    found = examine(load(options.files, options.labels))
     if options.json:
         print_json([asdict(finding) for finding in found.listed])
     else:

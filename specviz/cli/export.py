@@ -8,17 +8,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from specviz import atomic
+from specviz.cli.compare import print_notes
 from specviz.cli.output import print_table, say, warn
 from specviz.cli.progress import status_line
+from specviz.cli.summary import add_label_option
 from specviz.errors import InputError
 from specviz.export import formats, registry
 from specviz.export.look import PALETTES, SIZES
 from specviz.export.options import ROWS, Options, parse_requests, parse_span
 from specviz.export.subject import Subject
 from specviz.formatting import one_line
-from specviz.importers.files import Content, files_in, holds_trace, open_file
-from specviz.trace.file import SUFFIX
-from specviz.trace.model import Trace
+from specviz.importers.files import holds_trace
+from specviz.runs.inputs import files_in
+from specviz.runs.run_set import RunSet, load
 
 EXAMPLES = """examples:
   specviz export run.specviz -o talk.html
@@ -36,6 +38,7 @@ _LISTED_REQUESTS, _PROMPT_CHARACTERS = 30, 80
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("files", nargs="*", type=Path, metavar="FILE", help="a trace, a sweep, a table or a log")
+    add_label_option(parser)
     add("-o", "--output", default="-", metavar="OUT", help="default: stdout")
     add("--format", choices=formats.FORMATS, metavar="FORMAT", help=_format_help())
     add("--list", action="store_true", help="list the figures, requests and settings to choose")
@@ -55,7 +58,7 @@ def _format_help() -> str:
 
 def run(options: argparse.Namespace) -> int:
     if options.list:
-        _list(_open(options.files), options)
+        _list(load(options.files, options.labels), options)
         return 0
     if not options.files and options.figure != registry.PUBLISHED:
         raise InputError("Give a FILE to export, such as a trace that `specviz record` made.")
@@ -64,25 +67,19 @@ def run(options: argparse.Namespace) -> int:
     _check_output(output, format_, options.files)
     with status_line(in_pipe=False) as tell:
         tell("Reading")
-        contents = _open(options.files)
+        runs = load(options.files, options.labels)
         tell(f"Making {output or 'the export'}")
-        made = formats.make(format_, contents, _options(options, contents))
+        made = formats.make(format_, runs, _options(options, runs))
         if output:
             formats.write(made, output)
     if not output:
         sys.stdout.buffer.writelines(made.pieces)
     elif sys.stderr.isatty():
         warn(f"Wrote {output}")
+    print_notes(runs)
     for warning in made.warnings:
         warn(f"specviz: {warning}")
     return 0
-
-
-def _open(paths: Sequence[Path]) -> list[Content]:
-    for folder in filter(Path.is_dir, paths):
-        if not files_in([folder]):
-            raise InputError(f"{folder} holds no {SUFFIX} file. Give a sweep's folder, or files.")
-    return list(map(open_file, files_in(paths)))
 
 
 def _check_output(output: Path | None, format_: str, inputs: Sequence[Path]) -> None:
@@ -101,9 +98,8 @@ def _check_output(output: Path | None, format_: str, inputs: Sequence[Path]) -> 
         raise InputError(f"Writing to {output} would replace a trace. Choose another name.")
 
 
-def _options(given: argparse.Namespace, contents: Sequence[Content]) -> Options:
-    first = next((one for one in contents if isinstance(one, Trace)), None)
-    count = len(first.tables["requests"]) if first else 0
+def _options(given: argparse.Namespace, runs: RunSet) -> Options:
+    count = len(runs.traces[0].tables["requests"]) if runs.traces else 0
     return Options(
         figure=given.figure,
         requests=None if given.request is None else parse_requests(given.request, count),
@@ -116,11 +112,11 @@ def _options(given: argparse.Namespace, contents: Sequence[Content]) -> Options:
     )
 
 
-def _list(contents: Sequence[Content], given: argparse.Namespace) -> None:
-    if not contents:
+def _list(runs: RunSet, given: argparse.Namespace) -> None:
+    if not runs:
         say("\n".join([registry.TOKENS, registry.RACE, *registry.FIGURES]))
         return
-    subject = Subject.of(contents, _options(given, contents))
+    subject = Subject.of(runs, _options(given, runs))
     print_table(registry.drawable(subject).items(), ["--figure", "Shows"])
     if subject.traces and given.request is None:
         prompts = subject.traces[0].tables["requests"]["prompt"]

@@ -79,17 +79,9 @@ def _is_trace(path: Path) -> bool:
 
 def _summarise_any(options: argparse.Namespace) -> None:
     from specviz.cli import summary_imported
-    from specviz.importers.files import open_file
 
-    content = open_file(options.file)
-    if options.later:
-        paths = (options.file, options.later)
-        content = summary_imported.difference(content, open_file(options.later), paths)
-    if isinstance(content, list):
-        summary_imported.print_runs(content, options.labels, options.json)
-    elif options.labels:
-        raise InputError(f"--set describes imported runs, and {options.file} holds none.")
-    elif isinstance(content, Trace):
-        print_summary(content, options.json)
+    runs = summary_imported.load_one(options.file, options.later, options.labels)
+    if runs.traces:
+        print_summary(runs.traces[0], options.json)
     else:
-        summary_imported.print_rows(content, str(options.file), options.json)
+        summary_imported.print_runs(runs, options.json)

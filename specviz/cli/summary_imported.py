@@ -3,59 +3,51 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from specviz import methods
-from specviz.analysis.imported_runs import summarise, summarise_row
 from specviz.cli.output import print_json, print_table, say
 from specviz.errors import InputError
 from specviz.figures.measures import ACCEPTANCE, SPEED, measure_rows
 from specviz.formatting import short_name
-from specviz.importers import snapshots
-from specviz.importers.files import Content
 from specviz.importers.imported import Imported
-from specviz.importers.labels import parse_label, with_labels
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-Summary = dict[str, Any]
+from specviz.runs import snapshots
+from specviz.runs.inputs import Input, inputs_of
+from specviz.runs.run_set import RunSet, load
+from specviz.runs.summaries import Summary, as_one, summaries_of
 
 _ALWAYS = ("mean_accepted_length", "acceptance_rate", "output_tok_s")
 _MOST_IN_FULL = 4
 
 
-def difference(before: Content, after: Content, paths: Sequence[Path]) -> list[Imported]:
-    by_model = []
-    for content, path in zip((before, after), paths, strict=True):
-        if not isinstance(content, list) or not all(run.counters for run in content):
-            raise InputError(
-                f"{path} is not one snapshot of /metrics, and only those can be subtracted. "
-                "To set runs side by side, use specviz compare."
-            )
-        by_model.append({run.model: run for run in content})
-    old, new = by_model
-    if shared := [model for model in new if model in old]:
-        return [snapshots.between([old[model], new[model]]) for model in shared]
-    raise InputError(f"{paths[0]} and {paths[1]} share no model. Give two snapshots of one server.")
+def load_one(file: Path, later: Path | None, labels: Sequence[str]) -> RunSet:
+    """Loads one file, or what lies between two snapshots of /metrics."""
+    if later is None:
+        return load(file, labels)
+    (before,), (after,) = inputs_of(file), inputs_of(later)
+    old, new = _snapshots_in(before), _snapshots_in(after)
+    # The user says that these are of one server, and in this order. No start time need show it.
+    gains = [snapshots.between([old[model], new[model]]) for model in new if model in old]
+    if not gains:
+        raise InputError(f"{file} and {later} share no model. Give two snapshots of one server.")
+    return load(replace(after, content=gains), labels)
 
 
-def print_runs(runs: Sequence[Imported], labels: Sequence[str], as_json: bool) -> None:
-    labelled = with_labels(runs, [parse_label(text) for text in labels])
-    _print([summarise(run) for run in labelled], as_json)
+def _snapshots_in(given: Input) -> dict[str | None, Imported]:
+    runs = snapshots.within_one_file(given.content) if isinstance(given.content, list) else []
+    if not runs or not all(run.counters for run in runs):
+        raise InputError(
+            f"{given.name} is not one snapshot of /metrics, and only those can be subtracted. "
+            "To set runs side by side, use specviz compare."
+        )
+    return {run.model: run for run in runs}
 
 
-def print_rows(table: pd.DataFrame, name: str, as_json: bool) -> None:
-    from specviz.analysis.baselines import with_speedup
-    from specviz.importers.results import plain_rows
-
-    _print([summarise_row(row, name) for row in plain_rows(with_speedup(table))], as_json)
-
-
-def _print(found: list[Summary], as_json: bool) -> None:
+def print_runs(runs: RunSet, as_json: bool) -> None:
+    found = summaries_of(runs)
     if as_json:
-        print_json(found[0] if len(found) == 1 else _with_all(found))
+        print_json(as_one(found))
         return
     if len(found) > 1:
         say(f"{len(found):,} runs, which are not pooled. specviz compare sets them side by side.\n")
@@ -83,15 +75,9 @@ def _print_many(found: list[Summary]) -> None:
     print_table(rows, ["Run", *(measure.label for measure in shown)])
     for limit in dict.fromkeys(limit for one in found for limit in one["limits"]):
         say(f"Limit: {limit}")
+    for note in dict.fromkeys(note for one in found if not one["line"] for note in one["notes"]):
+        say(f"Note: {note}")
     say("--json gives every figure and note of each run.")
-
-
-def _with_all(found: list[Summary]) -> Summary:
-    """The contract is one object, so one run stands at the top and all follow under `runs`."""
-    keys = ("acceptance_rate", "mean_accepted_length", "output_tok_s")
-    top = max(reversed(found), key=lambda one: [one[key] is not None for key in keys])
-    note = f"The file holds {len(found):,} runs, which are not pooled. This is one; see `runs`."
-    return top | {"notes": [note, *top["notes"]], "runs": found}
 
 
 def _print_one(found: Summary, located: bool) -> None:

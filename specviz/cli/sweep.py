@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from specviz import atomic, paths
-from specviz.analysis.runs import is_reference, results_of
+from specviz.analysis.compare.comparison import comparison_of
 from specviz.cli import options as shared
 from specviz.cli.compare import print_comparison
 from specviz.cli.output import print_command, print_json, print_table, say, warn
@@ -24,7 +24,7 @@ from specviz.engine.sweep.runner import Runner
 from specviz.errors import InputError
 from specviz.export.results_csv import results_csv
 from specviz.importers.prompt_sets import read_prompt_set
-from specviz.trace.file import read_trace
+from specviz.runs.run_set import is_reference
 
 EXAMPLES = """examples:
   specviz sweep --model Qwen/Qwen3-8B --method eagle3,dflash -n 3,5,7 \\
@@ -160,10 +160,10 @@ def _measure(folder: Path, options: argparse.Namespace) -> None:
 
 
 def _write_results(folder: Path) -> None:
-    traces = [t for t in map(read_trace, folders.trace_paths(folder)) if not is_reference(t)]
-    if traces:
+    comparison = comparison_of(folders.trace_paths(folder))
+    if not all(map(is_reference, comparison.runs.traces)):
         with atomic.replacing(folder / folders.RESULTS) as file:
-            file.write(results_csv(results_of(traces)))
+            file.write(results_csv(comparison.results))
 
 
 def _conclude(folder: Path, as_json: bool) -> int:

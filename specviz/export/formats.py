@@ -20,12 +20,13 @@ from specviz.export.results_csv import results_csv
 from specviz.export.speedscope import speedscope_json
 from specviz.export.spreadsheet import csv_lines
 from specviz.export.subject import Subject
-from specviz.importers.files import Content
+from specviz.runs.inputs import Loadable
+from specviz.runs.run_set import RunSet
 from specviz.trace.file import SUFFIX, to_bytes
 from specviz.trace.model import Trace
 
 
-class Made(NamedTuple):
+class Output(NamedTuple):
     """`pieces` can be read once. `warnings` tell of flaws in a file that was still worth making."""
 
     pieces: Iterable[bytes]
@@ -39,7 +40,7 @@ class Format(NamedTuple):
     suffix: str
     mime: str
     takes: tuple[str, ...]
-    make: Callable[[Subject], Made]
+    make: Callable[[Subject], Output]
 
 
 def _shown(subject: Subject, animated: bool = False) -> str | Plot:
@@ -54,43 +55,43 @@ def _shown(subject: Subject, animated: bool = False) -> str | Plot:
     return name if name in (TOKENS, RACE) else registry.plot(subject, name)
 
 
-def of_plot(format_: str, plot: Plot, options: Options) -> Made:
+def of_plot(format_: str, plot: Plot, options: Options) -> Output:
     if format_ == "html":
-        return Made([page.plot_page(plot, options).encode(errors="replace")])
+        return Output([page.plot_page(plot, options).encode(errors="replace")])
     picture = pictures.plot_file(plot, options, format_)
-    return Made([picture.data], picture.warnings)
+    return Output([picture.data], picture.warnings)
 
 
-def _html(subject: Subject) -> Made:
+def _html(subject: Subject) -> Output:
     shown = _shown(subject, animated=True)
     if isinstance(shown, Plot):
         return of_plot("html", shown, subject.options)
     if shown == RACE:
-        return Made([page.race_page(subject).encode(errors="replace")])
-    return Made([page.player_page(subject.answered, subject.options).encode(errors="replace")])
+        return Output([page.race_page(subject).encode(errors="replace")])
+    return Output([page.player_page(subject.answered, subject.options).encode(errors="replace")])
 
 
-def _still(format_: str) -> Callable[[Subject], Made]:
-    def make(subject: Subject) -> Made:
+def _still(format_: str) -> Callable[[Subject], Output]:
+    def make(subject: Subject) -> Output:
         shown = _shown(subject)
         if isinstance(shown, Plot):
             return of_plot(format_, shown, subject.options)
         picture = pictures.tokens_file(subject, shown == RACE, format_)
-        return Made([picture.data], picture.warnings)
+        return Output([picture.data], picture.warnings)
 
     return make
 
 
-def _gif(subject: Subject) -> Made:
+def _gif(subject: Subject) -> Output:
     shown = _shown(subject, animated=True)
     if isinstance(shown, Plot):
         raise InputError(f"Only {TOKENS} and {RACE} move. Export this figure as png or svg.")
     picture = pictures.animation_file(subject, shown == RACE)
-    return Made([picture.data], picture.warnings)
+    return Output([picture.data], picture.warnings)
 
 
 def _traces(subject: Subject) -> Sequence[Trace]:
-    if subject.tables or subject.imported:
+    if len(subject.traces) < len(subject.runs):
         raise InputError(
             "This needs recorded traces, and a file holds only totals. "
             "Export that as markdown, or as csv with a row for each run."
@@ -111,11 +112,11 @@ def usual_rows(traces: Sequence[Trace]) -> str:
     return "tokens" if len(traces[0].tables["rounds"]) else "requests"
 
 
-def _csv(subject: Subject) -> Made:
+def _csv(subject: Subject) -> Output:
     rows = subject.options.rows or usual_rows(subject.traces if subject.single else ())
     if rows == "runs":
-        return Made([results_csv(subject.comparison.results)])
-    return Made(csv_lines(_traces(subject), rows))
+        return Output([results_csv(subject.comparison.results)])
+    return Output(csv_lines(_traces(subject), rows))
 
 
 _OF_A_PICTURE = ("figure", "requests", "rounds", "setting", "size", "theme")
@@ -131,7 +132,7 @@ FORMATS = {
         ".md",
         "text/markdown",
         ("requests", "setting"),
-        lambda subject: Made([report(subject).encode(errors="replace")]),
+        lambda subject: Output([report(subject).encode(errors="replace")]),
     ),
     "csv": Format("CSV table", ".csv", "text/csv", ("requests", "rows"), _csv),
     "jsonl": Format(
@@ -139,28 +140,28 @@ FORMATS = {
         ".jsonl",
         "application/jsonl",
         ("requests",),
-        lambda subject: Made(chain.from_iterable(map(jsonl_lines, _traces(subject)))),
+        lambda subject: Output(chain.from_iterable(map(jsonl_lines, _traces(subject)))),
     ),
     "specviz": Format(
         "Trace file",
         SUFFIX,
         "application/zip",
         ("requests",),
-        lambda subject: Made([to_bytes(_only_trace(subject))]),
+        lambda subject: Output([to_bytes(_only_trace(subject))]),
     ),
     "speedscope": Format(
         "speedscope profile",
         ".speedscope.json",
         "application/json",
         (),
-        lambda subject: Made(speedscope_json(_only_trace(subject))),
+        lambda subject: Output(speedscope_json(_only_trace(subject))),
     ),
     "perfetto": Format(
         "Perfetto timeline",
         ".json",
         "application/json",
         ("requests",),
-        lambda subject: Made(perfetto_json(_only_trace(subject))),
+        lambda subject: Output(perfetto_json(_only_trace(subject))),
     ),
 }
 
@@ -174,16 +175,16 @@ def format_for(given: str | None, path: Path | None) -> str:
     return found
 
 
-def make(format_: str, contents: Sequence[Content], options: Options) -> Made:
+def make(format_: str, given: RunSet | Loadable, options: Options) -> Output:
     """Bad input is refused here, before any piece is read."""
     kind, unset = FORMATS[format_], Options()
     for name, value in vars(replace(options, redact=False)).items():
         if name not in kind.takes and value != getattr(unset, name):
             others = ", ".join(key for key, other in FORMATS.items() if name in other.takes)
             raise InputError(f"For {format_}, no {name} can be chosen. That is for {others}.")
-    return kind.make(Subject.of(contents, options))
+    return kind.make(Subject.of(given, options))
 
 
-def write(made: Made, path: Path) -> None:
+def write(made: Output, path: Path) -> None:
     with atomic.replacing(path) as file:
         file.writelines(made.pieces)

@@ -25,7 +25,8 @@ _RESOLVED = (
     "draft_max_model_len", "max_num_seqs", "max_num_batched_tokens", "draft_sample_method",
     "rejection_sample_method", "adaptive_verification", "n_per_batch_size", "weights_gib",
     "kv_cache_tokens", "chat_template", "target_distribution", "drafter_distribution",
-    "why_no_probs",
+    "why_no_probs", "probs_kernel",
+    "compilation_mode",
 )  # fmt: skip
 _SAMPLING = (
     "max_tokens", "max_new_tokens", "temperature", "top_p", "top_k", "min_p", "seed", "n",

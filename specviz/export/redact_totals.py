@@ -1,39 +1,69 @@
-"""Redacts what holds no tokens: results tables, and runs imported from logs and benchmarks."""
+"""Redacts a whole set of runs: traces, and imports and tables, which hold no tokens."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
-import pandas as pd
-
+from specviz.export.redact import redact
 from specviz.export.redact_header import REDACTED, Aliases, public_model, public_setup
 from specviz.importers.imported import Imported, Notice, Workload
 from specviz.importers.result_columns import COLUMNS
-from specviz.importers.results import plain_rows, results_frame
+from specviz.runs.building import row_of, run_of_import, run_of_row, run_of_trace
+from specviz.runs.run import UNKNOWN_MODEL, Run
+from specviz.runs.run_set import RunSet
 
 _OF_RESULTS = ("method", "hardware", "runner", "vllm_version")
 _OF_IMPORTED = (
     "kind", "line", "method", "num_speculative_tokens", "hardware", "tally", "printed",
-    "by_request", "undrafted_steps", "speed", "windows",
+    "by_request", "undrafted_steps", "speed", "windows", "served_by",
 )  # fmt: skip
 
 
-def redact_results(table: pd.DataFrame, aliases: Aliases) -> pd.DataFrame:
-    kept = [c.name for c in COLUMNS.values() if c.kind != "text" or c.name in _OF_RESULTS]
-    return results_frame(
-        {name: row[name] for name in kept}
-        | {name: public_model(row[name]) for name in ("target", "draft_model")}
-        | {"dataset": aliases.of("prompt set", row["dataset"])}
-        | {"variant": aliases.of("variant", row["variant"]) or ""}
-        for row in plain_rows(table)
+def redact_runs(runs: RunSet) -> RunSet:
+    """The same runs, repeats and baselines, with stand-ins for names. The notes are left out."""
+    aliases = Aliases()
+    redacted = [_redacted(run, aliases) for run in runs]
+    return RunSet(redacted, [redact(trace, aliases) for trace in runs.references], [])
+
+
+def _redacted(run: Run, aliases: Aliases) -> Run:
+    """Built anew from what may be shown, so that a new field of `Run` cannot leak."""
+    name = aliases.of("file", run.name)
+    if run.trace:
+        public = run_of_trace(redact(run.trace, aliases), name, name)
+    elif run.imported:
+        imported = _redacted_import(replace(run.imported, resolved=dict(run.resolved)), aliases)
+        public = run_of_import(imported, name, (name,), imported)
+    else:
+        row = {
+            column: value if COLUMNS[column].kind != "text" or column in _OF_RESULTS else None
+            for column, value in row_of(run).items()
+        }
+        row |= {"target": _public_target(run), "draft_model": public_model(run.draft_model)}
+        public = run_of_row(row, run.id, name, name)
+    return replace(
+        public,
+        target=_public_target(run),
+        hardware=run.hardware,
+        dataset=aliases.of("prompt set", run.dataset),
+        variant=aliases.of("variant", run.variant) or "",
+        baseline_variant=aliases.of("variant", run.baseline_variant) or "",
+        lossy=run.lossy,
     )
+
+
+def _public_target(run: Run) -> str:
+    if run.target == UNKNOWN_MODEL:
+        return run.target
+    return public_model(run.target) or UNKNOWN_MODEL
 
 
 def _numbers(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if isinstance(value, int | float)}
 
 
-def redact_imported(run: Imported, aliases: Aliases) -> Imported:
+def _redacted_import(run: Imported, aliases: Aliases) -> Imported:
     dataset = aliases.of("prompt set", run.workload.dataset)
     load = {name: getattr(run.workload, name) for name in Workload.__dataclass_fields__}
     return Imported(

@@ -14,7 +14,6 @@ from specviz.analysis.acceptance import positions
 from specviz.analysis.acceptance.pools import Pool
 from specviz.analysis.acceptance.positions import Curve
 from specviz.analysis.acceptance.slices import DIMENSIONS
-from specviz.analysis.compare.cells import Setting
 from specviz.analysis.compare.comparison import Comparison
 from specviz.errors import InputError
 from specviz.export.subject import Subject, names, names_of
@@ -22,7 +21,7 @@ from specviz.figures import acceptance, profile
 from specviz.figures.compare import cost, load, published, speed
 from specviz.figures.explore import rounds
 from specviz.figures.profile import profilers
-from specviz.importers.results import plain_rows
+from specviz.runs.run import Setting
 from specviz.trace.model import Trace
 
 # These two are no Plotly figures: they are the player, and pictures of it.
@@ -73,11 +72,9 @@ def _curves(subject: Subject) -> tuple[Curve, list[Curve]]:
         curves = [positions.pool_curve(pool) for pool in subject.pools]
         return curves[0], curves
     setting = subject.setting
-    rows = [
-        row for row in plain_rows(subject.comparison.results) if row["target"] == setting.target
-    ]
-    curves = positions.table_curves([row for row in rows if row["hardware"] == setting.hardware])
-    own = [curve for curve in curves if curve.subject == positions.workload_of(setting._asdict())]
+    cells = [entry.cell for entry in subject.comparison.at(setting, "dataset", "concurrency")]
+    curves = positions.table_curves(cells)
+    own = [curve for curve in curves if curve.subject == positions.workload_of(setting)]
     if not own:
         raise InputError("A baseline makes no drafts. Give a run that speculates.")
     return max(own, key=lambda c: (bool(c.cumulative), len(positions.family(own, c)), c.n)), curves

@@ -6,33 +6,36 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from specviz import catalogue, methods
-from specviz.analysis import imported_runs, setup_diff
-from specviz.analysis.compare.cells import Setting
+from specviz.analysis import setup_diff
 from specviz.analysis.compare.comparison import Comparison, is_published
 from specviz.analysis.compare.verdict import verdict_for
 from specviz.analysis.diagnosis import Finding, examine
 from specviz.analysis.diagnosis.finding import SEVERITY_WORDS
 from specviz.analysis.summary import counts_of, summarise
+from specviz.engine.recommended import launch_of
 from specviz.export.markdown import bullets, code, fenced, prose, table
 from specviz.export.subject import Subject
 from specviz.figures.compare import tables
 from specviz.figures.measures import measure_rows
 from specviz.formatting import UNKNOWN, count_of, number, one_line, percent, short_name
-from specviz.importers.imported import KINDS, Imported
+from specviz.importers.imported import Imported
 from specviz.redaction import scrub
+from specviz.runs import imported_figures
+from specviz.runs.run import Setting
 from specviz.trace.header import Header
 from specviz.trace.model import Trace
 from specviz.version import __version__
 
 # GitHub refuses a comment of over 65,536 characters.
 _MOST_REQUESTS, _MOST_SETTINGS, _MOST_FINDINGS, _PROMPT_CHARACTERS = 10, 8, 12, 80
+_MOST_NOTES = 30
 
 
 def report(subject: Subject) -> str:
     if subject.single:
         sections = _of_trace(subject.trace)
-    elif len(subject.imported) == 1 and not subject.traces and not subject.tables:
-        sections = _of_imported(subject.imported[0])
+    elif len(subject.runs) == 1 and subject.runs[0].imported:
+        sections = _of_imported(subject.runs[0].imported)
     else:
         sections = _of_comparison(subject)
     redacted = " Text and token ids were redacted." if subject.options.redact else ""
@@ -105,10 +108,10 @@ def _requests(trace: Trace) -> str:
 
 
 def _of_imported(run: Imported) -> Iterator[str]:
-    found = imported_runs.summarise(run)
+    found = imported_figures.summarise(run)
     yield _heading(found)
-    yield prose(f"Read from: {KINDS[run.kind]}.")
-    yield bullets([*run.limits, *run.notes])
+    yield prose(f"Read from: {run.source}.")
+    yield bullets([*found["limits"], *found["notes"]])
     yield from _measures(found)
     yield _setup(run.speculative_config | run.resolved)
 
@@ -120,6 +123,7 @@ def _of_comparison(subject: Subject) -> Iterator[str]:
         yield from _of_setting(comparison, setting)
     if rest := settings[_MOST_SETTINGS:]:
         yield f"Left out: {count_of(len(rest), 'more setting')}. `--setting` chooses one."
+    yield bullets(subject.runs.notes[:_MOST_NOTES])
     if is_published([entry.cell for entry in comparison.entries]):
         yield f"Published by {prose(catalogue.CREDIT.text)}: <{catalogue.CREDIT.url}>"
 
@@ -133,13 +137,13 @@ def _of_setting(comparison: Comparison, setting: Setting) -> Iterator[str]:
     quoted = ("After", "Baseline wrote", "It wrote")
     yield table(tables.divergence_table(entries), as_code=quoted)
     yield _folded("Latency", table(tables.latency_table(entries)))
-    if launch := verdict.serve and tables.launch_of(verdict.serve):
+    if launch := launch_of(verdict.serve):
         yield prose(launch.note)
         yield fenced(scrub(launch.command), "bash")
 
 
 def _diagnosis(subject: Subject) -> Iterator[str]:
-    found = examine([*subject.traces, *subject.tables, *subject.imported])
+    found = examine(subject.runs)
     several = not subject.single and len(subject.comparison.settings) > 1
     yield "### Diagnosis" + (", over every setting in the files" if several else "")
     yield prose(found.headline)

@@ -4,28 +4,24 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-import pandas as pd
-
 from specviz import methods
-from specviz.analysis import imported_runs, provenance
+from specviz.analysis import provenance
 from specviz.analysis.acceptance.pools import Pool, pools_of
-from specviz.analysis.compare.cells import Setting
-from specviz.analysis.compare.comparison import Comparison
+from specviz.analysis.compare.comparison import Comparison, comparison_of
 from specviz.analysis.compare.crossover import speed_of
-from specviz.analysis.runs import is_reference
 from specviz.errors import InputError
 from specviz.export.excerpt import excerpt
 from specviz.export.options import Options
-from specviz.export.redact import redact
-from specviz.export.redact_header import Aliases
-from specviz.export.redact_totals import redact_imported, redact_results
+from specviz.export.redact_totals import redact_runs
 from specviz.figures.compare import race
 from specviz.formatting import count_of, short_name
-from specviz.importers.files import Content
-from specviz.importers.imported import Imported
+from specviz.runs.building import run_of_trace
+from specviz.runs.inputs import Loadable
+from specviz.runs.run import Setting
+from specviz.runs.run_set import RunSet, load
 from specviz.trace.model import Trace
 
 _MOST_NAMED = 8
@@ -33,28 +29,24 @@ _MOST_NAMED = 8
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    traces: Sequence[Trace]
-    tables: Sequence[pd.DataFrame]
-    imported: Sequence[Imported]
+    runs: RunSet
     options: Options
 
     @classmethod
-    def of(cls, contents: Sequence[Content], options: Options) -> Subject:
-        traces = [one for one in contents if isinstance(one, Trace)]
-        tables = [one for one in contents if isinstance(one, pd.DataFrame)]
-        imported = [run for one in contents if isinstance(one, list) for run in one]
+    def of(cls, given: RunSet | Loadable, options: Options) -> Subject:
+        runs = load(given)
         if options.requests is not None:
-            traces = _excerpts(traces, options.requests)
-        if options.redact:
-            aliases = Aliases()
-            traces = [redact(trace, aliases) for trace in traces]
-            tables = [redact_results(table, aliases) for table in tables]
-            imported = [redact_imported(run, aliases) for run in imported]
-        return cls(traces, tables, imported, options)
+            runs = _excerpts(runs, options.requests)
+        return cls(redact_runs(runs) if options.redact else runs, options)
+
+    @property
+    def traces(self) -> list[Trace]:
+        return self.runs.traces
 
     @property
     def single(self) -> bool:
-        return len(self.traces) == 1 and not self.tables and not self.imported
+        """Whether it is one trace and nothing else."""
+        return len(self.traces) == len(self.runs) == 1
 
     @property
     def trace(self) -> Trace:
@@ -72,10 +64,9 @@ class Subject:
             raise InputError("This run holds no request, so it has no tokens to show.")
         return self.trace
 
-    @cached_property
+    @property
     def comparison(self) -> Comparison:
-        imported = [imported_runs.results_of(self.imported)] if self.imported else []
-        return Comparison(self.traces, [*self.tables, *imported])
+        return comparison_of(self.runs)
 
     @property
     def setting(self) -> Setting:
@@ -97,7 +88,9 @@ class Subject:
     def pools(self) -> list[Pool]:
         """Those of the first speculative run's target, and that run's own first."""
         first = self.trace
-        pools = [p for p in pools_of(self.traces) if p.header.model == first.header.model]
+        pools = [
+            p for p in pools_of(self.traces, self.runs) if p.header.model == first.header.model
+        ]
         if not pools:
             raise InputError("A baseline makes no drafts. Give a run that speculates.")
         return sorted(pools, key=lambda pool: first not in pool.traces)
@@ -105,9 +98,8 @@ class Subject:
     @cached_property
     def lanes(self) -> list[race.Lane]:
         """Every run; of too many, each method's fastest in the chosen setting."""
-        timed = [trace for trace in self.traces if not is_reference(trace)]
-        if len(timed) <= race.MOST_LANES and self.options.setting is None:
-            return list(map(race.Lane, _lane_labels(timed), timed))
+        if len(self.traces) <= race.MOST_LANES and self.options.setting is None:
+            return list(map(race.Lane, _lane_labels(self.traces), self.traces))
         entries = [e for e in self.comparison.at(self.setting) if e.cell.traces and not e.wrong]
         fastest = {entry.cell.family: entry for entry in sorted(entries, key=speed_of)}
         leading = [e.cell for e in entries if e in fastest.values() or len(fastest) < 2]
@@ -121,24 +113,34 @@ class Subject:
         return list(prompts.values())
 
 
-def _excerpts(traces: Sequence[Trace], requests: Sequence[int]) -> list[Trace]:
+def _excerpts(runs: RunSet, requests: Sequence[int]) -> RunSet:
     """Requests are numbered as in the first trace, and found in the others by their prompt."""
-    if not traces:
+    if not runs.traces:
         raise InputError("These files hold only totals, so no request can be chosen.")
 
     def prompts(trace: Trace) -> list[tuple[object, ...]]:
         rows = trace.tables["requests"].select(["prompt", "turn"]).to_pylist()
         return [(row["prompt"], row["turn"] or 0) for row in rows]
 
-    parts = [excerpt(traces[0], requests)]
-    wanted = set(prompts(parts[0]))
-    for trace in traces[1:]:
+    first = excerpt(runs.traces[0], requests)
+    wanted = set(prompts(first))
+
+    def part_of(trace: Trace) -> Trace:
+        if trace is runs.traces[0]:
+            return first
         same = [request for request, key in enumerate(prompts(trace)) if key in wanted]
         if not same:
             label = provenance.run_label(trace.header)
             raise InputError(f"{label} answered none of the chosen prompts. Leave that run out.")
-        parts.append(excerpt(trace, same))
-    return parts
+        return excerpt(trace, same)
+
+    parts = []
+    for run in runs:
+        if run.trace:
+            part = run_of_trace(part_of(run.trace), run.name, run.inputs[0])
+            run = replace(part, variant=run.variant, **run.setting._asdict())
+        parts.append(run)
+    return RunSet(parts, list(map(part_of, runs.references)), runs.notes)
 
 
 def _lane_labels(traces: Sequence[Trace]) -> list[str]:

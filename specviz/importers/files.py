@@ -5,14 +5,13 @@ from __future__ import annotations
 import io
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, TypeAlias
 
 from specviz.errors import InputError
-from specviz.importers import saved, snapshots
+from specviz.importers import saved
 from specviz.importers.detection import parse_stream
 from specviz.importers.imported import Imported
 from specviz.importers.packing import is_trace_file
@@ -29,63 +28,12 @@ Content: TypeAlias = "Trace | pd.DataFrame | list[Imported]"
 STDIN = Path("-")
 
 
-@dataclass
-class Loaded:
-    traces: dict[Path, Trace] = field(default_factory=dict)
-    tables: dict[Path, pd.DataFrame] = field(default_factory=dict)
-    imported: dict[Path, list[Imported]] = field(default_factory=dict)
-
-    @property
-    def runs(self) -> list[Imported]:
-        """The imported runs. Successive snapshots of one server stand for what lies between."""
-        return snapshots.paired([run for runs in self.imported.values() for run in runs])
-
-
-def files_in(paths: Iterable[Path]) -> list[Path]:
-    """A folder stands for the traces in it. A file given twice must not pass for a repeat."""
-    found: dict[Path, Path] = {}
-    for path in paths:
-        for file in traces_in(path) if path.is_dir() else [path]:
-            found.setdefault(file.resolve(), file)
-    return list(found.values())
-
-
-def traces_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob(f"*{SUFFIX}") if not path.name.startswith("."))
-
-
 def holds_trace(path: Path) -> bool:
     """Only a regular file is looked into, since a pipe can be read only once."""
     if not path.is_file():
         return path.name.endswith((SUFFIX, journal.SUFFIX))
     with reading(path) as file:
         return is_trace_file(file)
-
-
-def load_files(paths: Sequence[Path]) -> Loaded:
-    loaded = Loaded()
-    for path in _readable(paths):
-        content = open_file(path)
-        if isinstance(content, Trace):
-            loaded.traces[path] = content
-        elif isinstance(content, list):
-            loaded.imported[path] = content
-        else:
-            loaded.tables[path] = content
-    return loaded
-
-
-def check_files(paths: Sequence[Path]) -> None:
-    """Raises what `load_files` would, without reading a trace's tables."""
-    for path in _readable(paths):
-        (read_header if holds_trace(path) else open_file)(path)
-
-
-def _readable(paths: Sequence[Path]) -> list[Path]:
-    for folder in filter(Path.is_dir, paths):
-        if not traces_in(folder):
-            raise InputError(f"{folder} holds no {SUFFIX} file. Give a sweep's folder, or files.")
-    return files_in(paths)
 
 
 def open_file(path: Path) -> Content:

@@ -1,6 +1,6 @@
 """One run, as another tool's output describes it. Whatever the source does not say is None.
 
-These are the facts as given. `specviz.analysis.imported_runs` derives every rate from them.
+These are the facts as given. `specviz.runs` derives every rate from them.
 """
 
 from __future__ import annotations
@@ -132,6 +132,7 @@ class Imported:
     draft_max_model_len, draft_sample_method, rejection_sample_method, kv_cache_tokens, ...),
     and holds only those that are known. `speculative_config` has vLLM's own keys.
     `by_request` holds each request's own tally, and `undrafted_steps` the steps with no draft.
+    `by_engine` holds each engine's own tally, where there are several.
     `counters` holds a lone /metrics snapshot by engine, so that another can be taken from it.
     `limits` says what this source cannot tell, and `notes` how it was read.
     """
@@ -158,3 +159,10 @@ class Imported:
     notices: tuple[Notice, ...] = ()
     limits: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    served_by: str = "vLLM"
+    by_engine: dict[str, Tally] = field(default_factory=dict)
+
+    @property
+    def source(self) -> str:
+        """What it was read from, in words."""
+        return KINDS[self.kind].replace("vLLM", self.served_by)

@@ -59,6 +59,7 @@ COLUMNS = {
         Column("vllm_version", "text"),
         Column("demonstration", "flag"),
         Column("command", "text"),
+        Column("output_tokens", "count"),
     )
 }
 REQUIRED = ("target", "method", "num_speculative_tokens")

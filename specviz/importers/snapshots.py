@@ -1,13 +1,9 @@
-"""The counters of /metrics as a run: since the server started, or between two snapshots."""
+"""The counters of /metrics as a run."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 
-from specviz.errors import InputError
 from specviz.importers.imported import Imported, Speed, Spread, Tally, Workload
 from specviz.importers.tallies import MAX_N, amount, checked, full_draft, share, whole
 
@@ -20,68 +16,12 @@ _LIMITS = (
     "Counters have no clock, so throughput is unknown.",
     "They mix every client's requests, and have no tokens and no time per round.",
 )
-_SINCE_START = "These are totals since the server started. Give two snapshots to isolate one run."
+SINCE_START = "These are totals since the server started. Give two snapshots to isolate one run."
 
 
 def run_of(snapshot: Snapshot, model: str | None, name: str, line: int) -> Imported:
-    run = _described(Imported("metrics", name, line, model), snapshot, snapshot)
-    return replace(run, counters=snapshot, notes=(_SINCE_START, *run.notes))
-
-
-def paired(runs: Sequence[Imported]) -> list[Imported]:
-    """Each snapshot that follows one of the same server becomes the difference from it."""
-    found: list[Imported] = []
-    last: dict[object, Imported] = {}
-    spent = set()
-    for run in runs:
-        server = _server(run)
-        if before := last.get(server) if server else None:
-            spent.add(id(before))
-        found.append(between([before, run]) if before else run)
-        last[server] = run
-    return [run for run in found if id(run) not in spent]
-
-
-def _server(run: Imported) -> object:
-    """A process is known by its start time. Without one, two snapshots may be of two servers."""
-    starts = frozenset(series[STARTED] for series in run.counters.values() if STARTED in series)
-    return (run.model, starts) if starts else None
-
-
-def between(runs: Sequence[Imported]) -> Imported:
-    """What the counters gained from the first of these snapshots to the last."""
-    gains: dict[str, Counter[str]] = {}
-    notes = {"This is the difference between the first snapshot and the last.": None}
-    for before, after in pairwise(runs):
-        if before.counters.keys() != after.counters.keys():
-            notes["An engine that is missing from a snapshot is left out there."] = None
-        for engine in before.counters.keys() & after.counters.keys():
-            old, new = before.counters[engine], after.counters[engine]
-            if new.get(STARTED, 0) > old.get(STARTED, float("inf")):
-                old = dict.fromkeys(new, 0.0)
-                notes["The server restarted between snapshots; work just before is lost."] = None
-            gains.setdefault(engine, Counter()).update(_gain(old, new, before, after))
-    if not gains:
-        raise InputError(
-            f"{_where(runs[-1])}: this snapshot shares no engine with the one before. "
-            "Give two snapshots of one server."
-        )
-    blank = Imported("metrics", runs[-1].name, runs[0].line, runs[-1].model)
-    run = _described(blank, {e: dict(gain) for e, gain in gains.items()}, runs[-1].counters)
-    return replace(run, notes=(*notes, *run.notes))
-
-
-def _gain(
-    old: dict[str, float], new: dict[str, float], before: Imported, after: Imported
-) -> dict[str, float]:
-    series = [key for key in new if key in old and key not in (STARTED, EFFICIENCY)]
-    if fallen := next((key for key in series if new[key] < old[key]), None):
-        raise InputError(
-            f"{_where(after)}: the counter {fallen.partition('@')[0]} goes backwards, from "
-            f"{old[fallen]:,.0f} ({_where(before)}) to {new[fallen]:,.0f}. Give the earlier "
-            "snapshot first; if the server restarted between them, give the later one alone."
-        )
-    return {key: new[key] - old[key] for key in series}
+    run = described(Imported("metrics", name, line, model), snapshot, snapshot)
+    return replace(run, counters=snapshot, notes=(SINCE_START, *run.notes))
 
 
 def _where(run: Imported) -> str:
@@ -95,8 +35,9 @@ def _totals(snapshot: Snapshot) -> dict[str, float]:
     return {key: sum(engine[key] for engine in engines) for key in shared}
 
 
-def _described(run: Imported, counters: Snapshot, last: Snapshot) -> Imported:
-    totals = _totals(counters)
+def described(run: Imported, counters: Snapshot, last: Snapshot) -> Imported:
+    """Returns `run` with the figures of `counters`. `last` is the latest snapshot behind them."""
+    totals, several = _totals(counters), len(counters) > 1
     tally, n = _tally(totals, _v0_n(_totals(last)))
     hits, queries = (
         totals.get(f"prefix_cache_{what}", totals.get(f"gpu_prefix_cache_{what}"))
@@ -106,7 +47,8 @@ def _described(run: Imported, counters: Snapshot, last: Snapshot) -> Imported:
     return replace(
         run,
         num_speculative_tokens=n,
-        resolved={"data_parallel_size": len(counters)} if len(counters) > 1 else {},
+        resolved=run.resolved | ({"data_parallel_size": len(counters)} if several else {}),
+        by_engine={name: _tally(counters[name], n)[0] for name in counters} if several else {},
         tally=checked(tally, _where(run)),
         workload=Workload(
             requests=whole(totals.get("request_success")),
@@ -121,7 +63,7 @@ def _described(run: Imported, counters: Snapshot, last: Snapshot) -> Imported:
             e2e=_mean(totals, "e2e_request_latency"),
         ),
         limits=(*_missing(tally), *_LIMITS),
-        notes=(f"Summed over {len(counters)} engines.",) if len(counters) > 1 else (),
+        notes=(f"Summed over {len(counters)} engines.",) if several else (),
     )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import io
 import uuid
@@ -10,21 +9,19 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
-from weakref import WeakValueDictionary
 
 from specviz import atomic, paths
 from specviz.errors import InputError
-from specviz.library import labels, store
-from specviz.trace.file import SUFFIX, parse_trace, read_header, read_trace
+from specviz.library import cache, labels, store
+from specviz.trace.file import SUFFIX, parse_trace
 from specviz.trace.header import Header
 from specviz.trace.model import Trace
 
 Kind = Literal["opened", "saved", "example", "sweep"]
-_in_memory: WeakValueDictionary[tuple[Path, tuple[int, int]], Trace] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
-class Run:
+class ListedTrace:
     """`key` is safe in a URL: it picks from this list, and is never used as a path.
 
     `header` bears the name and notes that the user gave.
@@ -59,11 +56,11 @@ def sweep_key(path: Path) -> str:
     return f"sweep/{path.parent.name}/{path.stem}"
 
 
-def find_sweep_run(key: str) -> Run | None:
+def find_sweep_run(key: str) -> ListedTrace | None:
     """A sweep's cells are too many to list with the other runs, so one is looked up by key."""
     cells = (paths.data_dir() / "sweeps").glob(f"*/*{SUFFIX}") if key.startswith("sweep/") else ()
     path = next((path for path in cells if sweep_key(path) == key), None)
-    return Run(key, "sweep", path, _header(path, _version(path))) if path else None
+    return ListedTrace(key, "sweep", path, cache.header(path)) if path else None
 
 
 def add(data: bytes, name: str) -> str:
@@ -75,43 +72,14 @@ def add(data: bytes, name: str) -> str:
     return saved_key(path)
 
 
-def _version(path: Path) -> tuple[int, int]:
-    facts = path.stat()
-    return facts.st_mtime_ns, facts.st_size
-
-
-@functools.lru_cache(maxsize=4096)
-def _header(path: Path, version: tuple[int, int]) -> Header:
-    return read_header(path)
-
-
-def peek(path: Path) -> Trace:
-    """As stored. It is read only if it is not in memory, and pushes no other run out."""
-    place = path, _version(path)
-    trace = _in_memory.get(place) or read_trace(path)
-    return _in_memory.setdefault(place, trace)
-
-
-@functools.lru_cache(maxsize=16)
-def _trace(path: Path, version: tuple[int, int]) -> Trace:
-    return peek(path)
-
-
-@functools.lru_cache(maxsize=16)
-def _labelled(path: Path, version: tuple[int, int], label: labels.Label) -> Trace:
-    trace = _trace(path, version)
-    header = label.on(trace.header)
-    return trace if header is trace.header else Trace(header, trace.tables)
-
-
 def _label(path: Path) -> labels.Label:
     own = path.parent == paths.data_dir() / store.FOLDERS["saved"]
     return labels.read(saved_key(path)) if own else labels.Label()
 
 
 def load(path: Path) -> Trace:
-    """With the user's name and notes in its header. Cached until the file or those change."""
-    return _labelled(path, _version(path), _label(path)) if path.exists() else read_trace(path)
+    """Returns the trace, with the user's name and notes in its header."""
+    return cache.trace(path, *_label(path).header_fields.items())
 
 
 def _saved() -> dict[str, Path]:
@@ -120,7 +88,7 @@ def _saved() -> dict[str, Path]:
     for path in runs_dir().iterdir():
         if store.run_name(path):
             try:
-                found[path] = _version(path)
+                found[path] = cache.version(path)
             except FileNotFoundError:
                 continue
     newest: dict[str, Path] = {}
@@ -129,7 +97,7 @@ def _saved() -> dict[str, Path]:
     return newest
 
 
-def list_runs(with_saved: bool = True) -> list[Run]:
+def list_runs(with_saved: bool = True) -> list[ListedTrace]:
     opened = paths.opened_files()
     examples = sorted(paths.examples_dir().glob(f"*{SUFFIX}"))
     places: dict[Kind, dict[str, Path]] = {
@@ -138,7 +106,7 @@ def list_runs(with_saved: bool = True) -> list[Run]:
         "example": {f"example/{path.stem}": path for path in examples},
     }
     runs = (_look(key, kind, path) for kind, found in places.items() for key, path in found.items())
-    return sorted((run for run in runs if isinstance(run, Run)), key=_rank)
+    return sorted((run for run in runs if isinstance(run, ListedTrace)), key=_rank)
 
 
 def list_damaged() -> list[Damaged]:
@@ -147,14 +115,14 @@ def list_damaged() -> list[Damaged]:
     return [one for one in found if isinstance(one, Damaged) and one.path.exists()]
 
 
-def _look(key: str, kind: Kind, path: Path) -> Run | Damaged:
+def _look(key: str, kind: Kind, path: Path) -> ListedTrace | Damaged:
     try:
-        return Run(key, kind, path, _label(path).on(_header(path, _version(path))))
+        return ListedTrace(key, kind, path, _label(path).on(cache.header(path)))
     except (InputError, OSError) as error:
         return Damaged(key, path, str(error).replace(str(path), path.name))
 
 
-def _rank(run: Run) -> tuple[bool, ...]:
+def _rank(run: ListedTrace) -> tuple[bool, ...]:
     """The user's runs keep their order. Of the examples, real speculation leads."""
     if run.kind != "example":
         return (False,)

@@ -1,4 +1,4 @@
-"""Deleting from the library is moving to its trash, from where a thing can be moved back."""
+"""Deleting from the library is moving to its trash, from where an entry can be restored."""
 
 from __future__ import annotations
 
@@ -92,12 +92,25 @@ def restore(ticket: str) -> None:
                 "That is no longer in the trash: it was restored, or removed for good."
             )
         homes = {path: store.folder(path.parent.name) / path.name for path in place.glob("*/*")}
+        taken = {path: home for path, home in homes.items() if home.exists()}
+        for path, home in taken.items():
+            if path.parent.name != labels.FOLDER and not filecmp.cmp(path, home, shallow=False):
+                raise InputError(
+                    f"“{_title(place)}” cannot be restored: something else has taken its place in "
+                    "the library. Delete that first."
+                )
         for path, home in homes.items():
-            if home.exists() and not filecmp.cmp(path, home, shallow=False):
-                raise InputError(f"Another {home.name} is in the library now. Delete that first.")
-        for path, home in homes.items():
-            path.replace(home)
+            if path in taken and path.parent.name == labels.FOLDER:
+                _merge_labels(path, home)
+            else:
+                path.replace(home)
         shutil.rmtree(place)
+
+
+def _merge_labels(deleted: Path, current: Path) -> None:
+    """The same file was added again meanwhile. What the user has said of it since then wins."""
+    old, new = (labels.read_file(p).model_dump(exclude_defaults=True) for p in (deleted, current))
+    labels.write_file(current, labels.Label.model_validate(old | new))
 
 
 def empty(older_than: timedelta = timedelta.min) -> None:

@@ -2,47 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from html import escape
 from pathlib import Path
-from weakref import WeakKeyDictionary, ref
 
-import pandas as pd
 import streamlit as st
 
-from specviz.analysis.diagnosis import Diagnosis, Finding, Source, examine
+from specviz.analysis.diagnosis import Diagnosis, Finding, examine
 from specviz.analysis.diagnosis.finding import SEVERITY_WORDS
 from specviz.analysis.diagnosis.rules import all_rules
 from specviz.formatting import count_of
-from specviz.importers.imported import Imported
-from specviz.trace.model import Trace
+from specviz.library import cache
+from specviz.runs.inputs import Loadable, inputs_of
+from specviz.runs.run_set import RunSet
 
 _STYLE = f"<style>{Path(__file__).with_name('diagnosis.css').read_text()}</style>"
 _RUNS_IN_VIEW, _MOST_RUNS = 3, 100
-# Under the first trace of a set, so that an entry goes when its run does.
-_known: WeakKeyDictionary[Trace, tuple[list[ref[Trace]], Diagnosis]] = WeakKeyDictionary()
 
 
-def diagnosis_of(given: Source | Sequence[Source]) -> Diagnosis:
-    sources = [given] if isinstance(given, Trace | pd.DataFrame | Imported) else list(given)
-    traces = [source for source in sources if isinstance(source, Trace)]
-    if not traces or len(traces) < len(sources):
-        return examine(sources)
-    members, cached = [ref(trace) for trace in traces], _known.get(traces[0])
-    if cached is None or cached[0] != members:
-        cached = _known[traces[0]] = members, examine(traces)
-    return cached[1]
+def diagnosis_of(given: RunSet | Loadable) -> Diagnosis:
+    return examine(given if isinstance(given, RunSet) else cache.run_set(*inputs_of(given)))
 
 
-def badge(source: Source | Sequence[Source], key: str = "diagnosis") -> None:
+def badge(given: RunSet | Loadable, key: str = "diagnosis") -> None:
     """For a page's top row. Give a run, or several that belong together."""
-    found = diagnosis_of(source)
+    found = diagnosis_of(given)
     with st.popover(_badge_label(found), key=key):
         st.html(_html(found, "sv-diagnosis sv-compact"))
 
 
-def show_findings(sources: Source | Sequence[Source]) -> None:
-    st.html(_html(diagnosis_of(sources), "sv-diagnosis"))
+def show_findings(given: RunSet | Loadable) -> None:
+    st.html(_html(diagnosis_of(given), "sv-diagnosis"))
 
 
 def _badge_label(found: Diagnosis) -> str:

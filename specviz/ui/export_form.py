@@ -12,17 +12,19 @@ import streamlit as st
 
 from specviz.analysis import provenance
 from specviz.export import formats, registry
-from specviz.export.formats import FORMATS, Made
+from specviz.export.formats import FORMATS, Output
 from specviz.export.look import PALETTES, SIZES
 from specviz.export.options import ROWS, Options, parse_requests, parse_span
 from specviz.export.registry import RACE, TOKENS, Plot
 from specviz.export.subject import names_of
+from specviz.runs.run_set import RunSet
 from specviz.trace.model import Trace
 from specviz.ui import text
 
 Figures = Mapping[str, Callable[[], go.Figure]]
 
 _PICTURES = ("png", "svg", "gif")
+_OF_ANY_RUNS = ("markdown", "csv")
 _OF_ONE_RUN = ("specviz", "perfetto", "speedscope")
 # These need no browser and nothing that a trace may lack, so one click is enough.
 _ALWAYS_POSSIBLE = ("markdown", "csv", "jsonl", "specviz")
@@ -35,10 +37,13 @@ _OWN = {
 
 
 def export_form(
-    traces: Sequence[Trace], figures: Figures, request: int | None, about: str, key: str
+    runs: RunSet | Sequence[Trace], figures: Figures, request: int | None, about: str, key: str
 ) -> None:
+    traces = runs.traces if isinstance(runs, RunSet) else runs
     first = ["png", "svg", "html"] if figures else []
-    offered = list(dict.fromkeys([*first, *(FORMATS if traces else ())]))
+    offered = list(
+        dict.fromkeys([*first, *(FORMATS if traces else ()), *(_OF_ANY_RUNS if runs else ())])
+    )
     format_ = st.selectbox(
         "Format", offered, format_func=lambda name: FORMATS[name].label, key=f"{key}/format"
     )
@@ -53,14 +58,17 @@ def export_form(
             return
         if len(traces) > 1 and (shown not in (None, RACE) or format_ in _OF_ONE_RUN):
             traces = [_pick_run(traces, key)]
-        choice = _pick_part(format_, shown, traces, request, key)
+        given = runs if format_ in _OF_ANY_RUNS else traces
+        # Totals have no requests or tokens to choose from.
+        only_traces = len(traces) == len(given)
+        choice = _pick_part(format_, shown, traces, request, key) if only_traces else {}
         choice["redact"] = st.checkbox(
             "Redact",
             help="Remove all text and token ids. Counts and times stay.",
             key=f"{key}/redact",
         )
-        make = partial(formats.make, format_, traces, Options(shown, **look, **choice))
-        run = traces[0].header.method if len(traces) == 1 else "runs"
+        make = partial(formats.make, format_, given, Options(shown, **look, **choice))
+        run = traces[0].header.method if len(traces) == len(given) == 1 else "runs"
         parts = [run, shown, choice.get("rows"), choice["redact"] and "redacted"]
         _offer(format_, " ".join(filter(None, parts)), make, key)
 
@@ -125,11 +133,11 @@ def _pick_part(
 
 def _of_figure(
     format_: str, draw: Callable[[], go.Figure], names: Sequence[str], options: Options
-) -> Made:
+) -> Output:
     return formats.of_plot(format_, registry.checked(Plot(draw(), names)), options)
 
 
-def _offer(format_: str, name: str, make: Callable[[], Made], key: str) -> None:
+def _offer(format_: str, name: str, make: Callable[[], Output], key: str) -> None:
     """A failure in a deferred download has no message, so what may fail is made beforehand."""
     kind = FORMATS[format_]
     download = partial(

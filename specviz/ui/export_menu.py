@@ -7,13 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 import plotly.graph_objects as go
 import streamlit as st
 
+from specviz.runs.run_set import RunSet
 from specviz.trace.model import Trace
 
 _WIDTH_PX = 340
 
 
 def export_menu(
-    traces: Sequence[Trace],
+    runs: RunSet | Sequence[Trace],
     *,
     figures: Mapping[str, Callable[[], go.Figure]] | None = None,
     request: int | None = None,
@@ -24,14 +25,14 @@ def export_menu(
 
     A picture of a figure names the traces' models and methods; with no traces, it says `about`.
     """
-    if traces or figures:
+    if runs or figures:
         with st.container(width="content"):
-            _menu(traces, figures or {}, request, about, key)
+            _menu(runs, figures or {}, request, about, key)
 
 
 @st.fragment
 def _menu(
-    traces: Sequence[Trace],
+    runs: RunSet | Sequence[Trace],
     figures: Mapping[str, Callable[[], go.Figure]],
     request: int | None,
     about: str,
@@ -43,4 +44,4 @@ def _menu(
         from specviz.ui.export_form import export_form
 
         with popover, st.container(width=_WIDTH_PX):
-            export_form(traces, figures, request, about, key)
+            export_form(runs, figures, request, about, key)

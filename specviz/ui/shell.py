@@ -8,7 +8,7 @@ import streamlit as st
 
 from specviz import paths
 from specviz.engine.workbench import Workbench
-from specviz.importers.files import holds_trace, open_file
+from specviz.library import cache
 from specviz.ui import sign_in
 from specviz.ui.text import showing_errors
 
@@ -53,10 +53,10 @@ def run() -> None:
 def _first_page() -> str | None:
     """Where the app was started on what Explore cannot show. A lone log wants a diagnosis."""
     opened = paths.opened_files()
-    if not opened or not opened[0].exists() or holds_trace(opened[0]):
+    if not opened or not opened[0].exists() or cache.holds_trace(opened[0]):
         return None
     lone_file = len(opened) == 1 and opened[0].is_file()
-    return "traces" if lone_file and isinstance(open_file(opened[0]), list) else "compare"
+    return "traces" if lone_file and isinstance(cache.content(opened[0]), list) else "compare"
 
 
 def enter() -> None:

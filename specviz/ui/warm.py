@@ -52,13 +52,13 @@ def before_first_visit() -> None:
     """Also reads and sums up the runs that the app was started on."""
     libraries()
     from specviz.analysis.profile.phases import DECODE, budget
-    from specviz.analysis.runs import rows_of
     from specviz.library import saved_runs
+    from specviz.runs.run_set import load
 
     opened = [run for run in saved_runs.list_runs(with_saved=False) if run.kind == "opened"]
     with contextlib.suppress(SpecvizError, OSError):
         traces = [saved_runs.load(run.path) for run in opened[:_MOST_READ]]
-        rows_of(traces)
+        load(traces)
         for trace in traces:
             budget(trace, DECODE)
 

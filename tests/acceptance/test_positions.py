@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from specviz.analysis.acceptance import positions
 from specviz.analysis.acceptance.pools import pools_of
 from specviz.analysis.acceptance.weak_spot import weak_spot
-from specviz.analysis.baselines import with_speedup
 from specviz.analysis.summary import counts_of
 from specviz.figures import acceptance as figures
 from specviz.importers.results import parse_results, plain_rows, read_results
+from specviz.runs.run_set import load
 from specviz.trace.header import Counters
 from tests.acceptance.made import N, baseline, made, plain, pool_of, request, round_, stock
 
@@ -21,8 +21,8 @@ HEAD = "target,method,num_speculative_tokens,output_tok_s,per_position_acceptanc
 
 
 def table(lines):
-    frame = with_speedup(parse_results((HEAD + lines).encode(), "table"))
-    return positions.table_curves(plain_rows(frame))
+    frame = parse_results((HEAD + lines).encode(), "table")
+    return positions.table_curves(load(frame).cells)
 
 
 def sentence(*requests):
@@ -164,7 +164,7 @@ def test_every_published_row_becomes_a_curve():
     if not path.exists():
         pytest.skip("SPECVIZ_SHARED does not name the published results")
     rows = plain_rows(read_results(path))
-    curves = positions.table_curves(rows)
+    curves = positions.table_curves(load(path).cells)
     assert len(curves) == sum(row["method"] != "baseline" for row in rows)
     assert all(curve.origin.kind.startswith("published") for curve in curves)
     assert all(weak_spot(curve).startswith(curve.label) and curve.speedups for curve in curves)

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from specviz.analysis.compare.comparison import Comparison, is_published
+from specviz.analysis.compare.comparison import comparison_of, is_published
 from specviz.analysis.compare.verdict import verdict_for
 from specviz.cli import main
+from specviz.engine.recommended import launch_of
 from specviz.engine.spec import parse_command
 from specviz.export.results_csv import results_csv
-from specviz.figures.compare.tables import launch_of
-from specviz.importers.files import load_files
 from specviz.importers.results import read_results
+from specviz.runs.run_set import load
 from specviz.trace.file import write_trace
 from tests.compare.made import rows, run, swapped, table
 
@@ -104,8 +104,8 @@ def test_a_reference_on_other_prompts_checks_nothing(saved):
 
 def test_the_kind_of_a_file_comes_from_its_content(tmp_path, csv):
     write_trace(run(), trace := tmp_path / "run.csv")
-    loaded = load_files([trace, Path(csv("table.specviz", rows("ngram", 2, 10))), trace])
-    assert (len(loaded.traces), len(loaded.tables)) == (1, 1)
+    loaded = load([trace, Path(csv("table.specviz", rows("ngram", 2, 10))), trace])
+    assert [one.source for one in loaded] == ["trace", "table"]
 
 
 @pytest.mark.parametrize("command", ["compare", "advise", "app"])
@@ -142,7 +142,7 @@ def test_every_published_setting_gets_its_fastest_run_and_a_command():
     if not path.exists():
         pytest.skip("SPECVIZ_SHARED does not name the published results")
     results = read_results(path)
-    comparison = Comparison([], [results])
+    comparison = comparison_of([results])
     fastest = results[results["method"] != "baseline"].groupby(["target", "dataset"])
     for setting in comparison.settings:
         verdict = verdict_for(comparison, setting)

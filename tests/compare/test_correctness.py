@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from specviz.analysis.compare.comparison import Comparison
+from specviz.analysis.compare.comparison import comparison_of
 from specviz.analysis.compare.verdict import verdict_for
 from tests.compare.made import TEXT, run, swapped
 
@@ -10,7 +10,7 @@ TIE, FAR = {15: 0.41, 50: 0.4}, {15: 0.9, 50: 0.01}
 
 
 def check(*traces):
-    return Comparison(traces).entries[-1].check
+    return comparison_of(traces).entries[-1].check
 
 
 def test_equal_output_passes_and_repeats_are_the_control():
@@ -19,7 +19,7 @@ def test_equal_output_passes_and_repeats_are_the_control():
 
 
 def test_a_near_tie_is_numerics_and_keeps_its_speedup():
-    entry = Comparison([run(top=TIE), run("ngram", 3, texts=swapped(5))]).entries[-1]
+    entry = comparison_of([run(top=TIE), run("ngram", 3, texts=swapped(5))]).entries[-1]
     worst = entry.check.worst
     assert (entry.check.status, worst.answer.request, worst.position) == ("numerics", 1, 5)
     assert (worst.expected, worst.got, worst.round) == (" t15", " t50", 2)
@@ -37,7 +37,7 @@ def test_a_near_tie_is_numerics_and_keeps_its_speedup():
     ids=["baseline", "reference pass", "the run itself"],
 )
 def test_a_large_margin_withholds_everything_whoever_has_the_probabilities(traces):
-    comparison = Comparison(traces)
+    comparison = comparison_of(traces)
     entry, verdict = comparison.entries[-1], verdict_for(comparison, comparison.settings[0])
     assert (entry.check.status, entry.speedup, entry.throughput) == ("wrong", None, None)
     assert (verdict.outcome, verdict.serve) == ("withheld", None)
@@ -46,7 +46,7 @@ def test_a_large_margin_withholds_everything_whoever_has_the_probabilities(trace
 
 
 def test_a_sound_method_is_served_beside_a_faster_wrong_one():
-    comparison = Comparison([run(top=FAR), run("eagle3", 6, texts=swapped(5)), run("ngram", 2)])
+    comparison = comparison_of([run(top=FAR), run("eagle3", 6, texts=swapped(5)), run("ngram", 2)])
     assert verdict_for(comparison, comparison.settings[0]).serve.method == "ngram"
 
 

@@ -3,13 +3,13 @@ import json
 import pytest
 
 from specviz import catalogue
-from specviz.analysis.compare.comparison import Comparison
+from specviz.analysis.compare.comparison import comparison_of
 from specviz.analysis.compare.verdict import verdict_for
 from specviz.analysis.provenance import DEMONSTRATION
 from specviz.figures.compare import cost, race, speed
 from specviz.figures.compare import load as compare_load
 from specviz.figures.compare.published import published_speedups
-from specviz.importers.files import load_files, traces_in
+from specviz.runs.inputs import traces_in
 from tests.compare.made import TEXT, rows, run, swapped, table
 
 FIGURES = [
@@ -26,7 +26,7 @@ MARKUP = "<a href='x'>%{y}</a>"
 
 
 def sweep(**shared):
-    return Comparison(
+    return comparison_of(
         [
             run(method, n, step_s * (load if n else 1), concurrency=load, **shared)
             for method, n, step_s in [("baseline", 0, 0.1), ("ngram", 2, 0.1), ("ngram", 6, 0.2)]
@@ -57,7 +57,7 @@ def test_a_figure_names_its_source_and_escapes_user_text(draw):
 
 @pytest.mark.parametrize("draw", FIGURES)
 def test_a_figure_without_its_data_says_what_is_missing(draw):
-    comparison = Comparison([], [table(rows("ngram", 2, None))])
+    comparison = comparison_of([table(rows("ngram", 2, None))])
     figure = draw(comparison, comparison.settings[0])
     assert figure.layout.meta["missing"]
     assert not figure.data
@@ -115,7 +115,7 @@ def test_sampled_runs_race_but_are_not_aligned():
 def test_the_bundled_miniatures_agree_with_their_baselines_and_are_not_ranked(examples):
     if not traces_in(examples):
         pytest.skip("there are no bundled examples")
-    comparison = Comparison(list(load_files([examples]).traces.values()))
+    comparison = comparison_of(examples)
     assert not comparison.wrong
     for setting in comparison.settings:
         leader = verdict_for(comparison, setting).leader

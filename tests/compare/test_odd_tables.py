@@ -5,8 +5,9 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from specviz.analysis.compare.comparison import Comparison
-from specviz.cli.compare_report import comparison_json, print_report
+from specviz.analysis.compare.comparison import comparison_of
+from specviz.cli.compare_report import print_report
+from specviz.export.comparison_json import comparison_json
 from specviz.importers.results import results_frame
 from tests.compare.test_figures import FIGURES
 
@@ -38,7 +39,7 @@ ROWS = st.builds(
 @settings(max_examples=50)
 @given(st.lists(ROWS, min_size=1, max_size=10))
 def test_every_setting_has_a_verdict(rows):
-    comparison = Comparison([], [results_frame(rows)])
+    comparison = comparison_of([results_frame(rows)])
     print_report(comparison)
     found = json.loads(json.dumps(comparison_json(comparison), allow_nan=False))
     assert len(found["verdicts"]) == len({row["concurrency"] for row in rows})
@@ -49,7 +50,7 @@ def test_every_setting_has_a_verdict(rows):
 @settings(max_examples=6)
 @given(st.lists(ROWS, min_size=3, max_size=10))
 def test_every_figure_draws_or_says_why_not(rows):
-    comparison = Comparison([], [results_frame(rows)])
+    comparison = comparison_of([results_frame(rows)])
     for draw in FIGURES:
         figure = draw(comparison, comparison.settings[0])
         assert figure.data or figure.layout.meta["missing"]

@@ -3,7 +3,6 @@ import re
 from streamlit.testing.v1 import AppTest
 
 from specviz.analysis.diagnosis.rules import all_rules
-from specviz.trace.model import Trace
 from specviz.ui import diagnosis
 from tests.diagnose.kit import counted, recorded
 
@@ -34,13 +33,9 @@ def test_the_badge_tells_a_fault_a_pass_and_too_little_apart():
     assert healthy.get("popover")[0].proto.popover.label.endswith("No fault found")
 
 
-def test_a_trace_is_diagnosed_once_for_each_set_that_it_is_in(monkeypatch):
-    calls, examine = [], diagnosis.examine
-    monkeypatch.setattr(diagnosis, "examine", lambda given: calls.append(given) or examine(given))
-    healthy = Trace(recorded("healthy").header, recorded("healthy").tables)
-    drawn("badge", healthy)
-    drawn("show_findings", [healthy])
-    assert len(calls) == 1
+def test_a_trace_is_diagnosed_once_for_each_set_that_it_is_in():
+    healthy = recorded("healthy")
+    assert diagnosis.diagnosis_of(healthy) is diagnosis.diagnosis_of([healthy])
     assert "falls with temperature" in html_of(drawn("show_findings", [healthy, recorded("hot")]))
 
 

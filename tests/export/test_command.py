@@ -153,7 +153,7 @@ def test_the_python_functions(tmp_path, capsys):
     with pytest.raises(InputError, match="would replace a trace"):
         specviz.save(trace, tmp_path / "one.specviz")
     with pytest.raises(InputError, match=r"specviz\.load"):
-        specviz.player(RUN)
+        specviz.player([])
 
 
 def test_importing_the_package_loads_no_heavy_library():

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import specviz
-from specviz.analysis.compare.comparison import Comparison
+from specviz.analysis.compare.comparison import comparison_of
 from specviz.analysis.diagnosis import diagnose
 from specviz.analysis.summary import summarise
 from specviz.errors import InputError
@@ -155,7 +155,7 @@ def test_tables_and_imported_runs_are_redacted_too(format_):
 def test_redacted_runs_compare_in_speed_and_claim_nothing_about_their_output():
     runs = [example("1.7b-baseline"), example("1.7b-draft_model")]
     redacted = [reopened(to_bytes(redact(trace))) for trace in runs]
-    plain, blank = (Comparison(traces).entries[1] for traces in (runs, redacted))
+    plain, blank = (comparison_of(traces).entries[1] for traces in (runs, redacted))
     assert (plain.check.status, blank.check.status) == ("identical", "unchecked")
     assert blank.speedup.value == plain.speedup.value
     drawn = registry.drawable(Subject.of(redacted, Options()))

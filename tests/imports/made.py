@@ -3,8 +3,9 @@
 import json
 from pathlib import Path
 
-from specviz.analysis.imported_runs import summarise
 from specviz.importers.files import parse_file
+from specviz.runs.imported_figures import summarise
+from specviz.runs.snapshots import within_one_file
 
 REAL = Path(__file__).parent / "real"
 FIGURES = (
@@ -14,7 +15,8 @@ FIGURES = (
 
 
 def runs_of(text):
-    return parse_file(text if isinstance(text, bytes) else text.encode(), "pasted")
+    found = parse_file(text if isinstance(text, bytes) else text.encode(), "pasted")
+    return within_one_file(found) if isinstance(found, list) else found
 
 
 def one(text):

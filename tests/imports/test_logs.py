@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from specviz.analysis.imported_runs import acceptance_of
 from specviz.errors import InputError
 from specviz.importers.imported import Tally
+from specviz.runs.imported_figures import acceptance_of
 from tests.imports.made import drafts_line, load_line, logged, one, runs_of, start_lines, v0_line
 
 KEPT = st.lists(st.integers(0, 4), min_size=1, max_size=150)

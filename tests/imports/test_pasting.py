@@ -120,7 +120,7 @@ def test_a_limit_is_named_when_it_is_passed(module, limit, text, cause, monkeypa
         (b'{"mean_tpot_ms":' + b"[" * 99_999, "nested more than 100"),
         (b'{"format":"specviz-import","version":2,"runs":[]}', "upgrade specviz"),
         (SAVED % b'"speculative_config":{"a":1e999}', "cannot be read"),
-        (SAVED % b'"tally":{"rounds":-1}', "cannot be right"),
+        (SAVED % b'"tally":{"rounds":-1}', "tally.rounds"),
     ],
     ids=range(9),
 )

@@ -4,10 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from specviz.analysis.imported_runs import acceptance_of, summarise
 from specviz.errors import InputError
-from specviz.importers import saved, snapshots
+from specviz.importers import saved
 from specviz.importers.imported import Tally
+from specviz.runs import snapshots
+from specviz.runs.imported_figures import acceptance_of, summarise
+from specviz.runs.run_set import load
 from tests.imports import made
 from tests.imports.made import KINDS, console, one, response, runs_of, snapshot
 
@@ -77,7 +79,7 @@ def test_models_stand_apart_and_only_one_servers_snapshots_are_paired():
     both = runs_of(snapshot(5, [1], model="a") + snapshot(7, [2, 1], model="b"))
     assert [(run.model, run.num_speculative_tokens) for run in both] == [("a", 1), ("b", 2)]
     texts = (snapshot(5, [1]), snapshot(50, [9], started=1.8e9), snapshot(8, [3]))
-    assert [run.tally.rounds for run in snapshots.paired(list(map(one, texts)))] == [50, 3]
+    assert [run.rounds for run in load(map(one, texts))] == [50, 3]
 
 
 def test_v0_counters_give_n_through_the_efficiency():

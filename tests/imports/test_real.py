@@ -2,9 +2,9 @@
 
 import pytest
 
-from specviz.importers import snapshots
 from specviz.importers.files import open_file
 from specviz.importers.tallies import pooled
+from specviz.runs import snapshots
 from tests.imports.made import REAL, figures
 from tests.imports.test_pasting import CHANGES
 

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from specviz.analysis.imported_runs import summarise
 from specviz.cli.compare import load_comparison
 from specviz.errors import InputError
-from specviz.importers.files import load_files, open_file
+from specviz.importers.files import open_file
+from specviz.runs.imported_figures import summarise
+from specviz.runs.run_set import load
 from tests.imports.made import figures, one
 from tests.imports.test_pasting import CHANGES
 
@@ -88,11 +89,10 @@ def test_the_other_known_values():
 
 def test_the_difference_of_two_snapshots():
     pair = [SAMPLES / f"prometheus/k5_c4_{when}.prom" for when in ("before", "after")]
-    (run,) = load_files(pair).runs
+    (run,) = (found.imported for found in load(pair))
     assert (run.tally.rounds, run.tally.drafted, run.tally.accepted) == (1920, 9600, 3200)
     assert (run.tally.accepted_at, run.workload.output_tokens) == ((1344, 768, 512, 320, 256), 4928)
-    with pytest.raises(InputError, match="backwards"):
-        assert load_files(pair[::-1]).runs
+    assert load(pair[::-1])[0].imported.tally == run.tally
 
 
 @pytest.mark.parametrize(

@@ -11,14 +11,13 @@ from hypothesis import strategies as st
 
 from specviz import catalogue
 from specviz.analysis.compare import cost_model
-from specviz.analysis.compare.cells import cells_of
 from specviz.analysis.compare.contrast import split_of
 from specviz.analysis.compare.cost_model import CostModel, StepTimes
-from specviz.analysis.runs import rows_of
 from specviz.engine.spec import make_spec
 from specviz.export.redact import redact
 from specviz.figures.learn import Pair, facts, learn_data
 from specviz.figures.learn.curve import model_curve
+from specviz.runs.run_set import load
 from specviz.trace.file import read_trace
 from specviz.trace.rounds import from_server_counts
 from tests.acceptance.made import made, request, stock
@@ -97,7 +96,7 @@ def test_only_a_like_baseline_is_matched(traces):
 
 def test_the_model_starts_at_the_split_that_compare_shows(lesson, traces):
     pair = [traces["1.7b-draft_model"], traces["1.7b-baseline"]]
-    split = split_of(next(c for c in cells_of(rows_of(pair), pair) if c.speculates), None)
+    split = split_of(next(c for c in load(pair).cells if c.speculates), None)
     model = CostModel(**lesson(*pair)["payoff"]["model"])
     assert (model.tokens(4), model.cost(4)) == pytest.approx((split.tokens, split.cost), rel=1e-5)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from specviz.analysis.advisor.speedup_model import Run, estimate
+from specviz.analysis.advisor.speedup_model import Point, estimate
 from specviz.analysis.compare.cost_model import CostModel
 from specviz.analysis.counts import Counts
 from specviz.figures import learn
@@ -79,7 +79,7 @@ def test_the_speedup_model_is_pythons_and_the_advisors(compute, serial):
     model = CostModel(0.8, 6, serial, draft=0.15, verify=0.04, overhead=0.3)
     speeds = compute("(m) => range(9).map((i) => speedupAt(m, i + 1))", asdict(model))
     assert speeds == pytest.approx([model.speedup(n) for n in range(1, 10)])
-    ends = [Run(n, *[speeds[n - 1]] * 3, tuple(0.8 ** np.arange(1, n + 1))) for n in (1, 9)]
+    ends = [Point(n, *[speeds[n - 1]] * 3, tuple(0.8 ** np.arange(1, n + 1))) for n in (1, 9)]
     assert speeds == pytest.approx([estimate(ends, n, True).speed for n in range(1, 10)])
     even = compute("(m) => breakEvenChance(m)", asdict(model))
     assert replace(model, chance=even).speedup(6) == pytest.approx(1, abs=1e-4)

@@ -52,7 +52,7 @@ def test_a_name_and_notes_show_and_travel_and_the_file_is_untouched(key, name, n
     run = saved()[key]
     exported = parse_trace(io.BytesIO(to_bytes(saved_runs.load(run.path))), "exported")
     for header in (run.header, exported.header):
-        assert (header.name, labels.notes_of(header)) == (" ".join(name.split()), notes.strip())
+        assert (header.name, header.notes) == (" ".join(name.split()), notes.strip())
     assert run.path.read_bytes() == RUN
 
 

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import specviz
-from specviz.analysis.runs import is_reference
+from specviz.runs.run_set import is_reference
 from tests.browser import choose, running_app, settle
 from tests.engines import QUICK_ENV
 from tests.vllm_envs import vllm_env

@@ -7,6 +7,7 @@ import pytest
 import specviz
 from specviz import paths
 from specviz.errors import InputError
+from specviz.runs.inputs import Input
 from specviz.ui.sources import held_uploads
 from specviz.ui.sources.held_uploads import Held
 
@@ -20,28 +21,27 @@ def small_limits(monkeypatch):
 
 def test_a_visitor_is_refused_past_their_share_and_keeps_what_they_had():
     held = Held()
-    held.add("a", bytes(60), "a.csv")
-    held.add("a", bytes(60), "a.csv")
+    held.add_import(Input("a", "a.csv", []), 60)
+    held.add_import(Input("a", "a.csv", []), 60)
     with pytest.raises(InputError, match=r"b\.csv was not kept.*each visitor"):
-        held.add("b", bytes(60), "b.csv")
-    assert list(held.tables) == ["a"]
-    held.drop_table("a")
-    held.add("b", bytes(60), "b.csv")
-    assert list(held.tables) == ["b"]
+        held.add_import(Input("b", "b.csv", []), 60)
+    assert list(held.imports) == ["a"]
 
 
 def test_a_session_that_ends_makes_room_for_others():
     first, second = Held(), Held()
-    first.add("a", bytes(90), "a.csv")
+    first.add_import(Input("a", "a.csv", []), 90)
     with pytest.raises(InputError, match="is full"):
-        second.add("b", bytes(90), "b.csv")
+        second.add_import(Input("b", "b.csv", []), 90)
     del first
-    second.add("b", bytes(90), "b.csv")
-    assert list(second.tables) == ["b"]
+    second.add_import(Input("b", "b.csv", []), 90)
+    assert list(second.imports) == ["b"]
 
 
 def test_a_trace_counts_too():
     held = Held()
     with pytest.raises(InputError, match="each visitor"):
-        held.add("run", specviz.load(paths.examples_dir() / "dflash.specviz"), "dflash.specviz")
+        held.add_trace(
+            "run", specviz.load(paths.examples_dir() / "dflash.specviz"), "dflash.specviz"
+        )
     assert not held.traces

@@ -14,11 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from specviz.analysis import provenance, setup_diff
-from specviz.analysis.baselines import matched_baselines
+from specviz.analysis.compare.comparability import obstacle
 from specviz.analysis.counts import COUNT_COLUMNS, Counts, count_rounds, is_counted
 from specviz.analysis.intervals import Interval, bootstrap_ratio
-from specviz.analysis.runs import is_reference, rows_of
 from specviz.analysis.summary import counts_of
+from specviz.runs.run_set import RunSet, load
 from specviz.trace.columns import as_numpy, codes_of, joined
 from specviz.trace.header import Counters, Header
 from specviz.trace.model import Trace
@@ -218,22 +218,28 @@ def _variants(headers: Sequence[Header]) -> list[str]:
     return [", ".join(filter(None, (words[i] for words in said))) for i in range(len(headers))]
 
 
-def pools_of(traces: Sequence[Trace]) -> list[Pool]:
-    """A pool for each set-up that speculates, over its repeats, concurrencies and prompt sets."""
-    rows = rows_of(traces)
-    baselines = matched_baselines(rows)
+def pools_of(traces: Sequence[Trace], among: RunSet | None = None) -> list[Pool]:
+    """A pool for each set-up that speculates, over its repeats, concurrencies and prompt sets.
+
+    Baselines and speedups are those of `among`, a set that holds the traces and maybe more.
+    """
+    run_set = load(traces) if among is None else among
+    places = {trace: place for place, trace in enumerate(traces)}
+    cell_of = {trace: cell for cell in run_set.cells for trace in cell.traces}
 
     def pool(runs: list[int], variant: str) -> Pool:
         # Server counters cannot be sliced, so they are left out wherever rounds are known.
         runs = [run for run in runs if len(traces[run].tables["rounds"])] or runs
-        matched = tuple(sorted({other for run in runs for other in baselines[run]}))
+        cells = dict.fromkeys(cell_of[traces[run]] for run in runs if traces[run] in cell_of)
+        plain = [trace for cell in cells if cell.baseline for trace in cell.baseline.traces]
+        matched = tuple(sorted({places[trace] for trace in plain if trace in places}))
         baseline = Pool(tuple(traces[run] for run in matched), matched) if matched else None
-        speedups = tuple(rows[run]["speedup"] for run in runs if rows[run]["speedup"])
+        speedups = tuple(cell.speedup for cell in cells if cell.speedup and not obstacle(cell))
         return Pool(tuple(traces[run] for run in runs), tuple(runs), variant, speedups, baseline)
 
     alike = defaultdict(list)
     for run, trace in enumerate(traces):
-        if trace.header.method != "baseline" and not is_reference(trace):
+        if trace in run_set.by_trace and run_set.by_trace[trace].speculates:
             alike[_identity(trace.header)].append(run)
     found = []
     for _, runs in sorted(alike.items()):

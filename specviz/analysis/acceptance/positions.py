@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from specviz import catalogue, methods
+from specviz import methods
 from specviz.analysis import provenance
 from specviz.analysis.acceptance.pools import Place, Pool, groups, in_words, mean_accepted
-from specviz.analysis.counts import Counts, conditional_shares, length_from_shares
+from specviz.analysis.compare.comparison import is_published
+from specviz.analysis.counts import Counts, conditional_shares
 from specviz.formatting import count_of
-from specviz.importers.results import Row
+from specviz.runs.cells import Cell
+from specviz.runs.run import Setting
 
 MOST_PROMPTS = 24
 _PUBLISHED, _FROM_A_TABLE = "published by AMD and Embedded LLM,", "given in a table as measured"
@@ -131,60 +133,42 @@ def prompt_curves(pool: Pool, most: int = MOST_PROMPTS) -> list[Curve]:
     ]
 
 
-def _table_curve(repeats: list[Row], kind: str) -> Curve:
-    first = repeats[0]
-    shared = [row for row in repeats if row["per_position_acceptance"]]
-    counted = bool(shared) and all(row["rounds"] for row in shared)
-    weights = [row["rounds"] if counted else 1 for row in shared]
-    columns = zip(*(row["per_position_acceptance"] for row in shared), strict=False)
+def _table_curve(cell: Cell, kind: str) -> Curve:
+    first = cell.first
+    shared = [run for run in cell.runs if run.per_position_acceptance]
+    counted = bool(shared) and all(run.rounds for run in shared)
+    weights = [run.rounds if counted and run.rounds else 1 for run in shared]
+    columns = zip(*(run.per_position_acceptance or () for run in shared), strict=False)
     shares = [fmean(column, weights) for column in columns]
     counts = None
     if counted and (rounds := round(sum(weights))):
         kept = tuple(round(share * rounds) for share in shares)
-        counts = Counts(rounds, rounds * first["num_speculative_tokens"], sum(kept), kept)
-    lengths = [row["mean_accepted_length"] for row in repeats if row["mean_accepted_length"]]
-    length = fmean(lengths) if lengths else None
-    if len(shares) == first["num_speculative_tokens"] and (length is None or counted):
-        length = length_from_shares(shares)
+        counts = Counts(rounds, rounds * cell.n, sum(kept), kept)
+    details = [first.lossy.label if first.lossy else None, first.variant, first.runner]
     return Curve(
-        first["target"], first["method"], first["draft_model"], first["num_speculative_tokens"],
-        ", ".join(filter(None, [first["variant"], first["runner"]])),
-        Origin(kind, first["hardware"], any(row["demonstration"] for row in repeats)), shares,
-        conditional_shares(shares),
-        length, counts, [row["speedup"] for row in repeats if row["speedup"]],
-        subject=workload_of(first),
+        first.target, first.method, first.draft_model, cell.n, ", ".join(filter(None, details)),
+        Origin(kind, first.hardware, cell.demonstration), shares, conditional_shares(shares),
+        cell.accepted_length, counts, [cell.speedup] if cell.speedup else [],
+        subject=workload_of(cell.setting),
     )  # fmt: skip
 
 
-def workload_of(row: Row) -> str:
-    concurrency = row["concurrency"] and f"concurrency {row['concurrency']}"
-    return ", ".join(filter(None, [row["dataset"], concurrency])) or "Unnamed prompts"
+def workload_of(setting: Setting) -> str:
+    return setting.load or "Unnamed prompts"
 
 
-def _credited(rows: Sequence[Row]) -> set[tuple[str, str]]:
-    """The targets and hardware whose rows hold a speedup that the catalogue knows as published."""
-    names = ("target", "hardware", "dataset", "method", "num_speculative_tokens", "speedup")
-    given = {tuple(row[name] for name in names) for row in rows}
-    return {
-        (best.target, best.hardware)
-        for best in catalogue.published_best()
-        if (best.target, best.hardware, best.dataset, best.method, best.n, best.speedup) in given
-    }
-
-
-def table_curves(rows: Sequence[Row]) -> list[Curve]:
-    """A curve for each set-up and workload. Repeats weigh by their rounds, or else equally."""
-    names = ("target", "hardware", "method", "draft_model", "variant", "runner")
-    repeats = defaultdict(list)
-    for row in rows:
-        if row["method"] != "baseline":
-            key = (*(row[name] or "" for name in names), row["num_speculative_tokens"])
-            repeats[*key, workload_of(row)].append(row)
-    credited = _credited(rows)
-    return [
-        _table_curve(alike, _PUBLISHED if key[:2] in credited else _FROM_A_TABLE)
-        for key, alike in sorted(repeats.items())
-    ]
+def table_curves(cells: Sequence[Cell]) -> list[Curve]:
+    """A curve for each speculative cell with no trace. Repeats weigh by their rounds, if known."""
+    by_target = defaultdict(list)
+    for cell in cells:
+        if cell.speculates and not cell.traces:
+            by_target[cell.setting.target, cell.setting.hardware or ""].append(cell)
+    curves = []
+    for _, group in sorted(by_target.items()):
+        kind = _PUBLISHED if is_published(group) else _FROM_A_TABLE
+        group.sort(key=lambda cell: (cell.method, cell.family, cell.n, cell.setting.load))
+        curves += [_table_curve(cell, kind) for cell in group]
+    return curves
 
 
 def family(curves: Sequence[Curve], chosen: Curve) -> list[Curve]:

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 import pandas as pd
 
 from specviz.analysis.advisor.long_drafts import ends_too_long
-from specviz.analysis.advisor.speedup_model import Estimate, estimate
+from specviz.analysis.advisor.speedup_model import Prediction, estimate
 from specviz.analysis.advisor.sweep_lines import Line, sweep_lines
 from specviz.errors import InputError
+from specviz.runs.cells import Cell
+from specviz.runs.run_set import load
 
 # A smaller gain is not worth a run, and no prediction claims to be closer than this.
 TOLERANCE = 0.03
@@ -38,9 +40,9 @@ class Advice:
     note: str
 
 
-def advise(results: pd.DataFrame) -> list[Advice]:
+def advise(cells: Iterable[Cell]) -> list[Advice]:
     """One piece of advice for each set of runs that differ only in N."""
-    return [_advice(line) for line in sweep_lines(results)]
+    return [_advice(line) for line in sweep_lines(cells)]
 
 
 def next_n_to_measure(results: pd.DataFrame, candidates: Sequence[int]) -> int | None:
@@ -49,7 +51,7 @@ def next_n_to_measure(results: pd.DataFrame, candidates: Sequence[int]) -> int |
     `results` holds one line's runs, and may hold baselines. An N that has a row with no speed
     has failed, and is not asked for again.
     """
-    lines = sweep_lines(results)
+    lines = sweep_lines(load(results).cells)
     if len(lines) > 1:
         raise InputError(f"These results hold {len(lines)} lines. Give runs that differ only in N.")
     untried = set(candidates) - {0, *results["num_speculative_tokens"].dropna()}
@@ -60,8 +62,8 @@ def next_n_to_measure(results: pd.DataFrame, candidates: Sequence[int]) -> int |
 
 def _advice(line: Line) -> Advice:
     estimates = _estimates(line)
-    measured = {run.n: run.speed for run in line.runs}
-    best_n, largest = _best_n(line, estimates), line.runs[-1].n
+    measured = {point.n: point.speed for point in line.points}
+    best_n, largest = _best_n(line, estimates), line.points[-1].n
     candidates = _candidates(line, estimates)
     next_n = None if line.demonstration else _next_n(line, estimates, candidates)
     shown = estimates if line.has_baseline else {}
@@ -79,15 +81,15 @@ def _advice(line: Line) -> Advice:
     )
 
 
-def _estimates(line: Line) -> dict[int, Estimate]:
-    return {n: estimate(line.runs, n, line.has_baseline) for n in range(1, line.runs[-1].n + 1)}
+def _estimates(line: Line) -> dict[int, Prediction]:
+    return {n: estimate(line.points, n, line.has_baseline) for n in range(1, line.points[-1].n + 1)}
 
 
-def _candidates(line: Line, estimates: dict[int, Estimate]) -> list[int]:
+def _candidates(line: Line, estimates: dict[int, Prediction]) -> list[int]:
     """A rising line goes on by half again. One run may already show which way to go."""
-    last = line.runs[-1]
+    last = line.points[-1]
     shorter, longer = list(range(1, last.n)), [last.n + max(2, last.n // 2)]
-    if len(line.runs) > 1:
+    if len(line.points) > 1:
         return shorter + longer
     if shorter and ends_too_long(line):
         return shorter
@@ -95,27 +97,29 @@ def _candidates(line: Line, estimates: dict[int, Estimate]) -> list[int]:
     return shorter + longer if could_win else longer
 
 
-def _best_n(line: Line, estimates: dict[int, Estimate]) -> int:
+def _best_n(line: Line, estimates: dict[int, Prediction]) -> int:
     """A tie goes to a measured N, then to the smaller. One run cannot show another to be best."""
-    measured = [run.n for run in line.runs]
+    measured = [point.n for point in line.points]
     choices = measured if len(measured) == 1 else estimates
     return max(choices, key=lambda n: (round(estimates[n].speed, 9), n in measured, -n))
 
 
-def _band(line: Line, n: int, found: Estimate) -> tuple[float, float]:
-    if any(run.n == n for run in line.runs):
+def _band(line: Line, n: int, found: Prediction) -> tuple[float, float]:
+    if any(point.n == n for point in line.points):
         return found.low, found.high
-    noise = max(TOLERANCE, *((run.fastest - run.slowest) / run.speed / 2 for run in line.runs))
+    noise = max(
+        TOLERANCE, *((point.fastest - point.slowest) / point.speed / 2 for point in line.points)
+    )
     return found.low / (1 + noise), found.high * (1 + noise)
 
 
-def _next_n(line: Line, estimates: dict[int, Estimate], candidates: Iterable[int]) -> int | None:
-    largest = line.runs[-1].n
-    untried = sorted(set(candidates) - {run.n for run in line.runs})
-    if len(line.runs) == 1:
+def _next_n(line: Line, estimates: dict[int, Prediction], candidates: Iterable[int]) -> int | None:
+    largest = line.points[-1].n
+    untried = sorted(set(candidates) - {point.n for point in line.points})
+    if len(line.points) == 1:
         # A single run is best paired with one far from it.
         return max(untried, key=lambda n: abs(n - largest), default=None)
-    to_beat = max(run.speed for run in line.runs) * (1 + TOLERANCE)
+    to_beat = max(point.speed for point in line.points) * (1 + TOLERANCE)
     contenders = [n for n in untried if n < largest and estimates[n].high > to_beat]
     if contenders:
         return max(contenders, key=lambda n: (estimates[n].speed + estimates[n].high, -n))
@@ -127,12 +131,12 @@ def _note(line: Line, best_n: int, speed: float, next_n: int | None) -> str:
     if line.demonstration:
         return "These runs are a demonstration, so their speeds say nothing about which N to serve."
     clauses = [_finding(line, best_n, speed)]
-    if len(line.runs) > 1 and best_n == line.runs[-1].n:
+    if len(line.points) > 1 and best_n == line.points[-1].n:
         clauses.append("a larger N may be better still, if the drafter allows it")
     if not line.has_baseline:
         clauses.append("there is no matching baseline, so the speedup is unknown")
-    if len(line.runs) < line.runs[-1].n and not line.has_positions:
-        blind = any(run.kept is None for run in line.runs)
+    if len(line.points) < line.points[-1].n and not line.has_positions:
+        blind = any(point.kept is None for point in line.points)
         missing = "acceptance figures" if blind else "per-position acceptance"
         clauses.append(f"without {missing} the predictions are rough")
     if next_n is not None:
@@ -142,9 +146,9 @@ def _note(line: Line, best_n: int, speed: float, next_n: int | None) -> str:
 
 def _finding(line: Line, best_n: int, speed: float) -> str:
     figure = f"{speed:.2f}×" if line.has_baseline else f"{speed:,.1f} tok/s"
-    if len(line.runs) == 1:
+    if len(line.points) == 1:
         return f"Only N={best_n} was measured ({figure}), so any other N is a guess"
-    source = "measured" if any(run.n == best_n for run in line.runs) else "predicted"
+    source = "measured" if any(point.n == best_n for point in line.points) else "predicted"
     if line.has_baseline and speed < 1:
         return f"Speculation does not pay here: the best is N={best_n}, at a {source} {figure}"
     return f"N={best_n} looks fastest, at a {source} {figure}"

@@ -22,6 +22,6 @@ def exceeded_block(method: str | None, draft_model: str | None, n: int | None) -
 
 
 def ends_too_long(line: Line) -> bool:
-    last = line.runs[-1]
+    last = line.points[-1]
     rare = bool(last.kept and last.kept[-1] < RARE)
     return rare or bool(exceeded_block(line.keys["method"], line.keys["draft_model"], last.n))

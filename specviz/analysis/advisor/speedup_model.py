@@ -9,7 +9,7 @@ import numpy as np
 
 
 @dataclass(frozen=True)
-class Run:
+class Point:
     """The pooled repeats at one N. `speed` is a speedup, or a throughput with no baseline."""
 
     n: int
@@ -29,22 +29,22 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Prediction:
     speed: float
     low: float
     high: float
 
 
-def estimate(runs: Sequence[Run], n: int, relative: bool) -> Estimate:
-    """From runs in order of N, for n up to the last. `relative`: speeds are over a baseline's."""
-    above = next(run for run in runs if run.n >= n)
+def estimate(points: Sequence[Point], n: int, relative: bool) -> Prediction:
+    """From points in order of N, for n up to the last. `relative`: speeds are over a baseline's."""
+    above = next(point for point in points if point.n >= n)
     if above.n == n:
-        return Estimate(above.speed, above.slowest, above.fastest)
-    below = next((run for run in reversed(runs) if run.n < n), None)
+        return Prediction(above.speed, above.slowest, above.fastest)
+    below = next((point for point in reversed(points) if point.n < n), None)
     if below is None:
         if above.kept is None:
             return _blind_below(above, n, relative)
-        return _below(above, runs[-1], n, relative)
+        return _below(above, points[-1], n, relative)
     if above.kept is None or below.kept is None:
         return _blind_between(below, above, n)
     return _between(below, above, n)
@@ -58,7 +58,7 @@ def constant_rate_curve(accepted: float, n: int) -> tuple[float, ...]:
     return tuple((rate**positions).tolist())
 
 
-def _between(below: Run, above: Run, n: int) -> Estimate:
+def _between(below: Point, above: Point, n: int) -> Prediction:
     along = (n - below.n) / (above.n - below.n)
     # Early positions fare differently in a longer draft, so the cut curve is tied to both runs.
     mismatch = below.tokens(below.n) / above.tokens(below.n)
@@ -67,10 +67,10 @@ def _between(below: Run, above: Run, n: int) -> Estimate:
     cost = below.cost + rise * along
     # The most that a parabola through both costs can bend and still never turn back.
     bend = abs(rise) * along * (1 - along)
-    return Estimate(tokens / cost, tokens / (cost + bend), tokens / (cost - bend))
+    return Prediction(tokens / cost, tokens / (cost + bend), tokens / (cost - bend))
 
 
-def _below(first: Run, last: Run, n: int, relative: bool) -> Estimate:
+def _below(first: Point, last: Point, n: int, relative: bool) -> Prediction:
     # A shorter draft saves at most its share of the step, and no step beats the baseline's.
     least = first.cost * (n + 1) / (first.n + 1)
     if relative:
@@ -81,20 +81,20 @@ def _below(first: Run, last: Run, n: int, relative: bool) -> Estimate:
         saving = (first.cost - least) / 2
     cost, cheapest = (max(least, first.cost - times * saving) for times in (1, 2))
     tokens = first.tokens(n)
-    return Estimate(tokens / cost, tokens / first.cost, tokens / cheapest)
+    return Prediction(tokens / cost, tokens / first.cost, tokens / cheapest)
 
 
-def _blind_between(below: Run, above: Run, n: int) -> Estimate:
+def _blind_between(below: Point, above: Point, n: int) -> Prediction:
     """With no acceptance, all that is known is that neither tokens nor cost outgrow N + 1."""
     speed = float(np.interp(n, (below.n, above.n), (below.speed, above.speed)))
     high = min(below.speed * (n + 1) / (below.n + 1), above.speed * (above.n + 1) / (n + 1))
-    return Estimate(speed, min(below.speed, above.speed), max(speed, high))
+    return Prediction(speed, min(below.speed, above.speed), max(speed, high))
 
 
-def _blind_below(first: Run, n: int, relative: bool) -> Estimate:
+def _blind_below(first: Point, n: int, relative: bool) -> Prediction:
     share = (n + 1) / (first.n + 1)
     low, high = first.speed * share, first.speed / share
     if not relative:
-        return Estimate(first.speed, low, high)
+        return Prediction(first.speed, low, high)
     speed = min(max(1 + (first.speed - 1) * n / first.n, low), high)
-    return Estimate(speed, low, max(speed, min(high, n + 1)))
+    return Prediction(speed, low, max(speed, min(high, n + 1)))

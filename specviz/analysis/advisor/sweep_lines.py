@@ -1,96 +1,96 @@
-"""Groups a results table into lines, in which runs differ only in N, and pools their repeats."""
+"""Groups cells into lines, in which runs differ only in N."""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from specviz.analysis.advisor.speedup_model import Run, constant_rate_curve
-from specviz.analysis.baselines import speedup_over, with_speedup
-from specviz.importers.results import Row, plain_rows, results_frame
+from specviz.analysis.advisor.speedup_model import Point, constant_rate_curve
+from specviz.runs.cells import Cell, pooled_rate
+from specviz.runs.run import Run
 
 LINE_KEYS = ("target", "method", "dataset", "concurrency", "variant", "hardware", "draft_model")
 
 
 @dataclass(frozen=True)
 class Line:
+    """`keys` holds what its runs share, under LINE_KEYS. `points` are in order of N."""
+
     keys: dict[str, Any]
-    runs: tuple[Run, ...]
+    points: tuple[Point, ...]
     has_baseline: bool
     has_positions: bool
     demonstration: bool
 
 
-def sweep_lines(results: pd.DataFrame) -> list[Line]:
-    """In the table's order. Baselines, and runs with no speed, belong to no line."""
+def sweep_lines(cells: Iterable[Cell]) -> list[Line]:
+    """Baselines, and cells with no speed, belong to no line."""
     groups = defaultdict(list)
-    for row in plain_rows(with_speedup(results_frame(plain_rows(results)))):
-        drafts = row["method"] != "baseline" and row["num_speculative_tokens"]
-        if drafts and (row["speedup"] or row["output_tok_s"]):
-            groups[tuple(row[key] for key in LINE_KEYS)].append(row)
-    return [_line(rows) for rows in groups.values()]
+    for cell in cells:
+        if cell.speculates and cell.n and (cell.speedups or cell.throughput):
+            shared = tuple(getattr(cell.first, key) for key in LINE_KEYS)
+            groups[shared, cell.first.lossy].append(cell)
+    return list(map(_line, groups.values()))
 
 
-def _line(rows: list[Row]) -> Line:
-    pairs = [row for row in rows if row["speedup"] and row["output_tok_s"]]
-    baseline = fmean(row["output_tok_s"] / row["speedup"] for row in pairs) if pairs else None
-    has_baseline = any(row["speedup"] for row in rows)
-    by_n = defaultdict(list)
-    for row in rows:
-        if speed := _speed(row, has_baseline, baseline):
-            by_n[row["num_speculative_tokens"]].append((speed, row))
+def _line(cells: list[Cell]) -> Line:
+    speedups = {run: speedup for cell in cells for run, speedup in cell.speedups.items()}
+    # A table may state the speedup of some runs only. Their baseline then serves the others.
+    implied = [run.output_tok_s / gain for run, gain in speedups.items() if run.output_tok_s]
+    baseline_tok_s = fmean(implied) if implied else None
+    by_n: dict[int, dict[Run, float]] = defaultdict(dict)
+    for cell in cells:
+        for run in cell.runs:
+            if run in speedups:
+                by_n[cell.n][run] = speedups[run]
+            elif run.output_tok_s and (baseline_tok_s or not speedups):
+                by_n[cell.n][run] = run.output_tok_s / (baseline_tok_s or 1)
     return Line(
-        keys={key: rows[0][key] for key in LINE_KEYS},
-        runs=tuple(_pooled(n, by_n[n]) for n in sorted(by_n)),
-        has_baseline=has_baseline,
-        has_positions=all(any(_has_positions(row) for _, row in at_n) for at_n in by_n.values()),
-        demonstration=any(row["demonstration"] for row in rows),
+        keys={key: getattr(cells[0].first, key) for key in LINE_KEYS},
+        points=tuple(_point(n, by_n[n]) for n in sorted(by_n)),
+        has_baseline=bool(speedups),
+        has_positions=all(any(map(_has_positions, runs)) for runs in by_n.values()),
+        demonstration=any(cell.demonstration for cell in cells),
     )
 
 
-def _speed(row: Row, has_baseline: bool, implied_baseline: float | None) -> float | None:
-    if not has_baseline:
-        return float(row["output_tok_s"])
-    if row["speedup"]:
-        return float(row["speedup"])
-    return speedup_over(row, implied_baseline)
-
-
-def _pooled(n: int, repeats: list[tuple[float, Row]]) -> Run:
-    speeds = [speed for speed, _ in repeats]
-    rows = [row for _, row in repeats]
-    rows = list(filter(_has_positions, rows)) or rows
-    curves = [(curve, row["rounds"]) for row in rows if (curve := _kept(row))]
+def _point(n: int, speed_of: dict[Run, float]) -> Point:
+    speeds, runs = list(speed_of.values()), list(speed_of)
+    best_known = list(filter(_has_positions, runs)) or runs
+    curves = [(curve, run.rounds or 0) for run in best_known if (curve := _kept(run))]
     kept = None
     if curves:
         shares, rounds = zip(*curves, strict=True)
-        kept = tuple(np.average(shares, axis=0, weights=rounds if all(rounds) else None).tolist())
-    mean = min(max(fmean(speeds), min(speeds)), max(speeds))
-    return Run(n, mean, min(speeds), max(speeds), kept)
+        weights = rounds if all(rounds) else None
+        kept = tuple(fmean(position, weights) for position in zip(*shares, strict=True))
+    # Rounding must not put the pooled speed outside the range of the repeats.
+    speed = min(max(pooled_rate(speeds, runs), min(speeds)), max(speeds))
+    return Point(n, speed, min(speeds), max(speeds), kept)
 
 
-def _has_positions(row: Row) -> bool:
-    shares = row["per_position_acceptance"] or ()
-    return len(shares) == row["num_speculative_tokens"] and bool(np.isfinite(shares).all())
+def _has_positions(run: Run) -> bool:
+    shares = run.per_position_acceptance or ()
+    return len(shares) == run.num_speculative_tokens and bool(np.isfinite(shares).all())
 
 
-def _kept(row: Row) -> tuple[float, ...] | None:
-    n = row["num_speculative_tokens"]
-    if _has_positions(row):
-        curve = tuple(row["per_position_acceptance"])
-    elif (length := row["mean_accepted_length"] or row["tokens_per_step"]) is not None:
+def _kept(run: Run) -> tuple[float, ...] | None:
+    """For each draft position, the share of all steps that kept it."""
+    n, length = run.num_speculative_tokens, run.mean_accepted_length or run.tokens_per_step
+    if _has_positions(run):
+        curve = tuple(run.per_position_acceptance or ())
+    elif length is not None:
         curve = constant_rate_curve(length - 1, n)
-    elif row["acceptance_rate"] is not None:
-        curve = constant_rate_curve(row["acceptance_rate"] * n, n)
+    elif run.acceptance_rate is not None:
+        curve = constant_rate_curve(run.acceptance_rate * n, n)
     else:
         return None
-    if not row["tokens_per_step"] or not sum(curve):
+    if not run.tokens_per_step or not sum(curve):
         return curve
     # Acceptance counts only rounds that had a draft, and n-gram lookup often has none.
-    drafting_share = min(1, max(0, row["tokens_per_step"] - 1) / sum(curve))
+    drafting_share = min(1, max(0, run.tokens_per_step - 1) / sum(curve))
     return tuple(share * drafting_share for share in curve)

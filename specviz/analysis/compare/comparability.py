@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from specviz.analysis import provenance, setup_diff
-from specviz.analysis.baselines import is_workload
-from specviz.analysis.compare.cells import Cell
 from specviz.formatting import count_of, short_name
-from specviz.trace.model import Trace
+from specviz.runs.baselines import is_workload
+from specviz.runs.cells import Cell
 
 DEMONSTRATION = "it is a demonstration"
 # These leave a speedup standing, but it is then not the gain from speculation alone.
 _CONFOUNDERS = {
+    "server": "server",
     "runner": "runner",
     "vllm_version": "vLLM version",
     "dtype": "dtype",
@@ -26,17 +26,11 @@ _CONFOUNDERS = {
 }
 
 
-def _setup(cell: Cell) -> setup_diff.Setup:
-    row = cell.rows[0]
-    given = {name: row[name] for name in ("runner", "vllm_version") if row[name]}
-    return dict(row.get("setup") or given)
-
-
 def workload_mismatch(cell: Cell, other: Cell) -> str | None:
     """Unknown for a results table, which holds neither prompts nor sampling."""
     if not cell.traces or not other.traces:
         return None
-    found = setup_diff.differences([_setup(cell), _setup(other)])
+    found = setup_diff.differences([cell.first.setup, other.first.setup])
     named = [
         "other prompts" if name == "prompts" else f"{name.partition('.')[2]} {a} against {b}"
         for name, (a, b) in found.items()
@@ -51,33 +45,28 @@ def obstacle(cell: Cell) -> str | None:
     for who, side in sides:
         if not side.finished:
             return f"{who} did not finish"
-        if failed := sum(map(_failed_requests, side.traces)):
+        if failed := sum(run.workload.failed or 0 for run in side.runs if run.trace):
             return f"{who} had {count_of(failed, 'failed request')}"
     if cell.baseline and (mismatch := workload_mismatch(cell, cell.baseline)):
         return f"it is not comparable with its baseline ({mismatch})"
-    if _setup(cell).get("rejection_sample_method") == "synthetic":
+    if cell.first.lossy and cell.first.lossy.sets_acceptance:
         return "its acceptance was set by synthetic rejection sampling"
     return None
 
 
-def _failed_requests(trace: Trace) -> int:
-    errors = trace.tables["requests"]["error"]
-    return int(len(errors) - errors.null_count)
-
-
-def cautions(cell: Cell, cells: Sequence[Cell]) -> Iterator[str]:
+def cautions(cell: Cell) -> Iterator[str]:
     """Each goes after the cell's label and a colon."""
     for trace in cell.traces:
         yield from provenance.warnings(trace.header) if trace.header.finished else ()
     if any(trace.header.level == "probs" for trace in cell.traces):
         yield "Timed while recording probabilities, which slows a run; use --level tokens."
-    if not cell.speculates:
-        return
+    if cell.first.lossy and not cell.first.lossy.sets_acceptance:
+        yield cell.first.lossy.caveat
     if cell.baseline is None:
-        if not cell.mean("speedup"):
-            yield _no_baseline(cell, cells)
         return
-    ours, theirs = _setup(cell), _setup(cell.baseline)
+    ours, theirs = (
+        run.setup | {"server": run.served_by} for run in (cell.first, cell.baseline.first)
+    )
     unlike = [
         f"{words} ({ours[name]} against {theirs[name]})"
         for name, words in _CONFOUNDERS.items()
@@ -90,7 +79,7 @@ def cautions(cell: Cell, cells: Sequence[Cell]) -> Iterator[str]:
 def incomparable(cell: Cell, other: Cell) -> list[str]:
     """What differs, besides how they are served."""
     found = [*_setting_gaps(cell, other), workload_mismatch(cell, other)]
-    runners = cell.rows[0]["runner"], other.rows[0]["runner"]
+    runners = cell.first.runner, other.first.runner
     if None not in runners and runners[0] != runners[1]:
         found.append("runner ({} against {})".format(*runners))
     return [reason for reason in found if reason]
@@ -105,14 +94,15 @@ def _setting_gaps(cell: Cell, other: Cell) -> list[str]:
     ]
 
 
-def _no_baseline(cell: Cell, cells: Sequence[Cell]) -> str:
-    gaps = [_setting_gaps(cell, c) for c in cells if not c.speculates and c.throughput]
-    if nearest := min(gaps, key=len, default=None):
-        return f"Not comparable with any baseline: the nearest differs in {', '.join(nearest)}."
-    return "There is no baseline with a speed, so the speedup is unknown."
+def no_baseline(cell: Cell, nearest: Cell | None) -> str:
+    """Why a cell has no speedup. `nearest` is the timed baseline of the most similar setting."""
+    if nearest is None:
+        return "There is no baseline with a speed, so the speedup is unknown."
+    gaps = ", ".join(_setting_gaps(cell, nearest))
+    return f"Not comparable with any baseline: the nearest differs in {gaps}."
 
 
 def _shown(name: str, value: object) -> str:
-    return (
-        "unknown" if value is None else short_name(str(value)) if name == "target" else str(value)
-    )
+    if value is None:
+        return "unknown"
+    return short_name(str(value)) if name == "target" else str(value)

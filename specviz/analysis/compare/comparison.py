@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 
 import pandas as pd
 
 from specviz import catalogue
 from specviz.analysis.advisor import Advice, advise
-from specviz.analysis.baselines import SETTING, speedup_over, with_speedup
 from specviz.analysis.compare import comparability
-from specviz.analysis.compare.cells import Cell, Setting, cells_of
 from specviz.analysis.compare.contrast import Ratio, Split, speedup_of, split_of
 from specviz.analysis.compare.correctness import Check, check_output
-from specviz.analysis.runs import CONFIGURATION, is_reference, rows_of
-from specviz.importers.results import Row, plain_rows, results_frame
+from specviz.errors import InputError
+from specviz.importers.results import results_frame
+from specviz.runs.cells import Cell
+from specviz.runs.inputs import Loadable
+from specviz.runs.run import Setting
+from specviz.runs.run_set import RunSet, load
 from specviz.trace.model import Trace
 
 _MOST_NAMED = 3
@@ -30,11 +33,15 @@ _DRIFT = (
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
-    """A cell, judged. With an `obstacle`, its speed is neither shown nor ranked."""
+class JudgedCell:
+    """A cell, held to its baseline. With an `obstacle`, its speed is neither shown nor ranked.
+
+    `wrong` means that its output is not the baseline's, though it should be.
+    """
 
     cell: Cell
     check: Check | None
+    wrong: bool
     obstacle: str | None
     speedup: Ratio | None
     split: Split | None
@@ -44,34 +51,32 @@ class Entry:
         return None if self.obstacle else self.cell.throughput
 
     @property
-    def wrong(self) -> bool:
-        return self.check is not None and self.check.status == "wrong"
-
-    @property
     def drifted(self) -> bool:
         """Its steps were quicker than its baseline's, which only a change in the machine does."""
         return bool(self.split and not self.split.implied and self.split.cost < _LEAST_STEP_COST)
 
     @property
     def unranked(self) -> str | None:
+        """Why it takes no part in a verdict; None when it does."""
         return self.obstacle or (comparability.DEMONSTRATION if self.cell.demonstration else None)
 
 
+def comparison_of(given: RunSet | Loadable) -> Comparison:
+    """Returns the comparison of some runs, which is worked out once for each `RunSet`."""
+    return load(given).derived(Comparison)
+
+
 class Comparison:
-    def __init__(self, traces: Sequence[Trace] = (), tables: Sequence[pd.DataFrame] = ()) -> None:
-        self.traces = [trace for trace in traces if not is_reference(trace)]
-        references = [trace for trace in traces if is_reference(trace)]
-        self._rows = _joined(rows_of(self.traces), tables)
-        self.entries = [_judged(cell, references) for cell in cells_of(self._rows, self.traces)]
+    def __init__(self, runs: RunSet) -> None:
+        self.runs = runs
+        self.entries = [_judged(cell, runs.references) for cell in runs.cells]
         self.wrong = [entry.cell for entry in self.entries if entry.wrong]
-        self._by_setting: dict[Setting, list[Entry]] = {setting: [] for setting in self.settings}
-        for entry in self.entries:
-            self._by_setting[entry.cell.setting].append(entry)
+        self._indexes: dict[tuple[str, ...], dict[tuple[object, ...], list[JudgedCell]]] = {}
 
     @cached_property
     def settings(self) -> list[Setting]:
         """Targets and prompt sets in the order of the input, concurrency rising."""
-        seen = list(dict.fromkeys(Setting(*(row[k] for k in SETTING)) for row in self._rows))
+        seen = list(dict.fromkeys(run.setting for run in self.runs))
         places: dict[object, int] = {}
         for setting in seen:
             places.setdefault((setting.target, setting.hardware), len(places))
@@ -81,24 +86,27 @@ class Comparison:
             key=lambda s: (places[s.target, s.hardware], places[s.dataset], s.concurrency or 0),
         )
 
-    def at(self, setting: Setting, across: str | None = None) -> list[Entry]:
-        """The entries of a setting. `across` names a field of it that is left free."""
-        fixed = [(place, setting[place]) for place, name in enumerate(SETTING) if name != across]
-        return [
-            entry
-            for other, entries in self._by_setting.items()
-            if all(other[place] == value for place, value in fixed)
-            for entry in entries
-        ]
+    def at(self, setting: Setting, *across: str) -> list[JudgedCell]:
+        """The entries of a setting, or of all that differ from it only in the fields `across`."""
+        fixed = [place for place, name in enumerate(Setting._fields) if name not in across]
+        if across not in self._indexes:
+            order = {one: place for place, one in enumerate(self.settings)}
+            index: dict[tuple[object, ...], list[JudgedCell]] = defaultdict(list)
+            for entry in sorted(self.entries, key=lambda entry: order[entry.cell.setting]):
+                index[tuple(entry.cell.setting[place] for place in fixed)].append(entry)
+            self._indexes[across] = index
+        return self._indexes[across].get(tuple(setting[place] for place in fixed), [])
 
     @cached_property
     def results(self) -> pd.DataFrame:
         """A row a run. A table cannot say why a speed is not to be trusted, so it omits those."""
-        trusted = {id(row) for e in self.entries if not e.obstacle for row in e.cell.rows}
-        blank = {"output_tok_s": None, "speedup": None}
-        return with_speedup(results_frame(r if id(r) in trusted else r | blank for r in self._rows))
+        trusted = {run for entry in self.entries if not entry.obstacle for run in entry.cell.runs}
+        no_speed = {"output_tok_s": None, "speedup": None}
+        return results_frame(
+            self.runs.row_of(run) | ({} if run in trusted else no_speed) for run in self.runs
+        )
 
-    def advice(self, setting: Setting) -> list[tuple[Advice, list[Entry]]]:
+    def advice(self, setting: Setting) -> list[tuple[Advice, list[JudgedCell]]]:
         """For each family of a setting, the advisor's word and the entries that it rests on."""
         families = defaultdict(list)
         for entry in self.at(setting):
@@ -108,37 +116,74 @@ class Comparison:
 
     def warnings(self, setting: Setting | None = None) -> list[str]:
         """Those of one setting, or of all. Cells that share a warning share a line."""
-        cells = [entry.cell for entry in self.entries]
-        named: dict[str, dict[str, None]] = defaultdict(dict)
+        labels_with: dict[str, dict[str, None]] = defaultdict(dict)
         for entry in self.entries if setting is None else self.at(setting):
-            found = list(comparability.cautions(entry.cell, cells))
-            if entry.drifted:
-                found.append(_DRIFT)
-            if entry.obstacle:
-                found.insert(0, f"It is left out of the speed figures, because {entry.obstacle}.")
-            for text in found:
-                named[text][entry.cell.label] = None
-        lines = [f"{_some(list(labels))}: {text}" for text, labels in named.items()]
-        pooled = {id(row) for cell in cells for row in cell.rows}
-        if left_out := sum(id(row) not in pooled for row in self._rows):
-            lines.append(f"Repeats that did not finish are left out: {left_out:,}.")
-        return lines + self._apart()
+            for text in self._warnings_on(entry):
+                labels_with[text][entry.cell.label] = None
+        lines = [f"{_first_few(list(labels))}: {text}" for text, labels in labels_with.items()]
+        return lines + self._general_warnings
 
-    def _apart(self) -> list[str]:
-        fields = {"target": "targets", "hardware": "hardware"}
-        mixed = [w for f, w in fields.items() if len({getattr(s, f) for s in self.settings}) > 1]
-        lone = any(e.cell.speculates and not e.cell.mean("speedup") for e in self.entries)
-        if mixed and lone:
-            return [f"Runs on different {' or '.join(mixed)} are not comparable, and stand apart."]
-        return []
+    def _warnings_on(self, entry: JudgedCell) -> list[str]:
+        cell, found = entry.cell, []
+        if entry.obstacle:
+            found.append(f"It is left out of the speed figures, because {entry.obstacle}.")
+        found += comparability.cautions(cell)
+        has_baseline = cell.baseline and cell.baseline.throughput
+        if cell.speculates and not has_baseline and not cell.speedup:
+            found.append(comparability.no_baseline(cell, self._nearest_baseline(cell.setting)))
+        if entry.drifted:
+            found.append(_DRIFT)
+        return found
+
+    def _nearest_baseline(self, setting: Setting) -> Cell | None:
+        """The timed baseline whose setting differs from this one in the fewest fields."""
+        if not self._has_timed_baseline:
+            return None
+        for count in range(1, len(Setting._fields) + 1):
+            for across in combinations(Setting._fields, count):
+                # Baselines stand first in each setting, so this search is short.
+                for entry in self.at(setting, *across):
+                    if not entry.cell.speculates and entry.cell.throughput:
+                        return entry.cell
+        return None
+
+    @cached_property
+    def _has_timed_baseline(self) -> bool:
+        return any(not cell.speculates and cell.throughput for cell in self.runs.cells)
+
+    @cached_property
+    def _general_warnings(self) -> list[str]:
+        found = []
+        if left_out := len(self.runs) - len(self.runs.cell_of):
+            found.append(f"Repeats that did not finish are left out: {left_out:,}.")
+        words = {"target": "targets", "hardware": "hardware"}
+        mixed = [words[f] for f in words if len({getattr(s, f) for s in self.settings}) > 1]
+        if mixed and any(cell.speculates and not cell.speedup for cell in self.runs.cells):
+            found.append(
+                f"Runs on different {' or '.join(mixed)} are not comparable, and stand apart."
+            )
+        return found
 
 
-def advice_on(entries: Sequence[Entry]) -> list[Advice]:
-    return advise(results_frame(row for entry in entries for row in _with_speedup(entry)))
+def advice_on(entries: Iterable[JudgedCell]) -> list[Advice]:
+    """What the advisor says of those entries whose speed can be trusted."""
+    return advise(entry.cell for entry in entries if not entry.obstacle)
+
+
+def advice_for(comparison: Comparison) -> list[Advice]:
+    """Advice on every line, in the order of the input. Raises InputError when there is none."""
+    places = {run: place for place, run in enumerate(comparison.runs)}
+    advice = advice_on(sorted(comparison.entries, key=lambda entry: places[entry.cell.first]))
+    if not advice:
+        raise InputError(
+            "There is no speculative run with a speed to advise on. "
+            "Give runs at two values of N, and their baseline."
+        )
+    return advice
 
 
 def is_published(cells: Sequence[Cell]) -> bool:
-    """Whether these rows of a table hold a figure that the catalogue credits to its authors."""
+    """Whether these cells of a table hold a figure that the catalogue credits to its authors."""
     known = {
         (best.target, best.dataset, best.hardware, best.method, best.n, best.speedup)
         for best in catalogue.published_best()
@@ -150,41 +195,19 @@ def is_published(cells: Sequence[Cell]) -> bool:
     )
 
 
-def _joined(rows: list[Row], tables: Sequence[pd.DataFrame]) -> list[Row]:
-    """A sweep given with its own results table would count each repeat twice."""
-
-    def identity(row: Row) -> tuple[object, ...]:
-        speed = row["output_tok_s"] or row["speedup"]
-        return (*(row[name] for name in (*SETTING, *CONFIGURATION, "repeat")), speed)
-
-    for table in tables:
-        earlier = set(map(identity, rows))
-        rows = rows + [row for row in plain_rows(table) if identity(row) not in earlier]
-    return rows
-
-
-def _judged(cell: Cell, references: Sequence[Trace]) -> Entry:
-    check = check_output(cell, references) if cell.speculates else None
-    wrong = check is not None and check.status == "wrong"
+def _judged(cell: Cell, references: Sequence[Trace]) -> JudgedCell:
+    if not cell.speculates:
+        return JudgedCell(cell, None, False, comparability.obstacle(cell), None, None)
+    check = check_output(cell, references)
+    # Lossy verification changes the output by design.
+    wrong = check.status == "wrong" and not cell.first.lossy
     obstacle = "its output is not the baseline's" if wrong else comparability.obstacle(cell)
-    speedup = speedup_of(cell) if cell.speculates and not obstacle else None
-    split = split_of(cell, speedup) if cell.speculates and not obstacle else None
-    return Entry(cell, check, obstacle, speedup, split)
+    if obstacle:
+        return JudgedCell(cell, check, wrong, obstacle, None, None)
+    speedup = speedup_of(cell)
+    return JudgedCell(cell, check, False, None, speedup, split_of(cell, speedup))
 
 
-def _with_speedup(entry: Entry) -> list[Row]:
-    cell = entry.cell
-    base = cell.baseline.throughput if cell.baseline else None
-    return [
-        row
-        | {
-            "demonstration": cell.demonstration,
-            "speedup": row["speedup"] or speedup_over(row, base),
-        }
-        for row in cell.rows
-    ]
-
-
-def _some(labels: list[str]) -> str:
+def _first_few(labels: list[str]) -> str:
     more = len(labels) - _MOST_NAMED
     return "; ".join(labels[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

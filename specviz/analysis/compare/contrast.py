@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from specviz.analysis.advisor import TOLERANCE
-from specviz.analysis.compare.cells import Cell
 from specviz.analysis.compare.deliveries import asked_alike, deliveries_of
 from specviz.analysis.intervals import Interval, mean_interval, paired_ratio, ratio_of_means
 from specviz.formatting import count_of
+from specviz.runs.cells import Cell
 
 
 @dataclass(frozen=True)
@@ -40,38 +40,42 @@ class Ratio:
 
 
 def speedup_of(cell: Cell) -> Ratio | None:
-    """A table's own speedup stands, since its baseline may be rounded or absent."""
+    """The cell's speedup, with an interval from the throughputs or else from its repeats."""
+    speedup = cell.speedup
+    if speedup is None:
+        return None
     found = contrast(cell, cell.baseline) if cell.baseline else None
-    given = cell.mean("speedup")
     if found is None:
-        values = cell.values("speedup")
-        interval = mean_interval(values)
-        basis = count_of(len(values), "repeat") if interval else None
-        return Ratio(given, interval, basis) if given else None
-    scale = given / found.value if given else 1
+        interval = mean_interval(list(cell.speedups.values()), speedup)
+        basis = count_of(len(cell.speedups), "repeat") if interval else None
+        return Ratio(speedup, interval, basis)
+    # A table's own speedup need not be the ratio of its throughputs.
+    scale = speedup / found.value
     ends = found.interval and (found.interval[0] * scale, found.interval[1] * scale)
-    return Ratio(found.value * scale, ends, found.basis)
+    return Ratio(speedup, ends, found.basis)
 
 
 def contrast(cell: Cell, other: Cell) -> Ratio | None:
     """The first's speed over the second's: from repeats where both have them, else requests."""
-    column = "output_tok_s" if cell.throughput and other.throughput else "speedup"
-    ours, theirs = cell.values(column), other.values(column)
-    if not ours or not theirs:
+    if cell.throughput and other.throughput:
+        value = cell.throughput / other.throughput
+        ours, theirs = cell.values("output_tok_s"), other.values("output_tok_s")
+    elif cell.speedup and other.speedup:
+        value = cell.speedup / other.speedup
+        ours, theirs = list(cell.speedups.values()), list(other.speedups.values())
+    else:
         return None
-    value = float(np.mean(ours) / np.mean(theirs))
-    if interval := ratio_of_means(ours, theirs):
+    if interval := ratio_of_means(ours, theirs, value):
         return Ratio(value, interval, count_of(min(len(ours), len(theirs)), "repeat"))
-    our_s, their_s = _paired_seconds(cell, other)
-    if interval := paired_ratio(value, their_s, our_s):
-        return Ratio(value, interval, count_of(len(our_s), "request"))
+    if cell.traces and other.traces:
+        our_s, their_s = _paired_seconds(cell, other)
+        if interval := paired_ratio(value, their_s, our_s):
+            return Ratio(value, interval, count_of(len(our_s), "request"))
     return Ratio(value)
 
 
 def _paired_seconds(cell: Cell, other: Cell) -> tuple[np.ndarray, np.ndarray]:
     """The time that each took over each prompt that both answered, averaged over the repeats."""
-    if not cell.traces or not other.traces:
-        return np.zeros(0), np.zeros(0)
     runs = [deliveries_of(trace) for trace in (*cell.traces, *other.traces)]
     asked = asked_alike(runs)
     size = 1 + max(int(codes.max(initial=0)) for codes in asked)
@@ -103,7 +107,7 @@ class Split(NamedTuple):
 
 def split_of(cell: Cell, speedup: Ratio | None) -> Split | None:
     length = cell.accepted_length
-    tokens = cell.mean("decode_tokens") or cell.mean("tokens_per_step") or length
+    tokens = cell.mean("tokens_per_decode_step") or cell.mean("tokens_per_step") or length
     step_ms, baseline_ms = cell.mean("step_ms"), cell.baseline and cell.baseline.mean("step_ms")
     if tokens and step_ms and baseline_ms:
         cost, implied = step_ms / baseline_ms, False

@@ -9,9 +9,9 @@ from typing import Literal
 import numpy as np
 
 from specviz.analysis.compare.answers import Answers, firsts
-from specviz.analysis.compare.cells import Cell
 from specviz.analysis.compare.divergence import Divergence, diverge
 from specviz.formatting import count_of
+from specviz.runs.cells import Cell
 from specviz.trace.model import Trace
 
 # In nats. bfloat16 logits move in steps of 0.125 between 16 and 32, so a few steps are rounding.
@@ -83,7 +83,7 @@ def _divergences(
 def _like(baseline: Cell, references: Sequence[Trace]) -> list[Trace]:
     """Passes of the same target; those of the baseline's own variant come first."""
     same = [trace for trace in references if trace.header.model == baseline.setting.target]
-    variant = baseline.rows[0]["variant"]
+    variant = baseline.first.baseline_variant
     return sorted(same, key=lambda trace: (trace.header.asked.get("variant") or "") != variant)
 
 

@@ -10,12 +10,11 @@ import numpy as np
 
 from specviz import methods
 from specviz.analysis.advisor.speedup_model import constant_rate_curve
-from specviz.analysis.compare.cells import cells_of
 from specviz.analysis.compare.comparability import obstacle
 from specviz.analysis.profile.phases import budget
-from specviz.analysis.runs import rows_of
 from specviz.analysis.summary import counts_of
 from specviz.analysis.timing import DecodeCost, decode_cost
+from specviz.runs.run_set import load
 from specviz.trace.model import Trace
 
 
@@ -68,8 +67,7 @@ def baseline_for(trace: Trace, candidates: Sequence[Trace]) -> Trace | None:
     """The candidate that Compare would hold this run against, if it has step times."""
     if not candidates or trace.header.method == "baseline":
         return None
-    traces = [trace, *candidates]
-    cell = next(cell for cell in cells_of(rows_of(traces), traces) if trace in cell.traces)
+    cell = next(cell for cell in load([trace, *candidates]).cells if trace in cell.traces)
     if cell.baseline is None or obstacle(cell):
         return None
     return next(filter(step_times, cell.baseline.traces), None)

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from specviz.analysis.compare.comparison import Entry
+from specviz.analysis.compare.comparison import Comparison, JudgedCell
+from specviz.runs.run import Setting
 
 
 class Crossover(NamedTuple):
@@ -19,7 +20,7 @@ class Crossover(NamedTuple):
     about: float
 
 
-def speedups(entries: Sequence[Entry]) -> dict[int, float]:
+def speedups(entries: Sequence[JudgedCell]) -> dict[int, float]:
     """The best speedup at each concurrency, rising."""
     best: dict[int, float] = {}
     for entry in entries:
@@ -39,7 +40,7 @@ def crossover(by_load: dict[int, float]) -> Crossover | None:
     return None
 
 
-def crossover_text(entries: Sequence[Entry]) -> str | None:
+def crossover_text(entries: Sequence[JudgedCell]) -> str | None:
     best = speedups([entry for entry in entries if not entry.unranked])
     if len(best) < 2:
         return None
@@ -53,7 +54,14 @@ def crossover_text(entries: Sequence[Entry]) -> str | None:
     return f"Speculation still pays at concurrency {max(best)}, the highest measured."
 
 
-def leading_lines(entries: Sequence[Entry]) -> list[list[Entry]]:
+def crossovers(comparison: Comparison) -> dict[Setting, str]:
+    """A sentence for each setting that was measured at several concurrencies."""
+    lines = dict.fromkeys(setting._replace(concurrency=None) for setting in comparison.settings)
+    texts = {line: crossover_text(comparison.at(line, "concurrency")) for line in lines}
+    return {line: text for line, text in texts.items() if text}
+
+
+def leading_lines(entries: Sequence[JudgedCell]) -> list[list[JudgedCell]]:
     """Across concurrency, each baseline, and each N that is its family's fastest somewhere."""
     lines, rivals = defaultdict(list), defaultdict(list)
     for entry in sorted(entries, key=lambda e: e.cell.setting.concurrency or 0):
@@ -64,6 +72,6 @@ def leading_lines(entries: Sequence[Entry]) -> list[list[Entry]]:
     return [line for label, line in lines.items() if label in leading]
 
 
-def speed_of(entry: Entry) -> float:
+def speed_of(entry: JudgedCell) -> float:
     """For ordering the entries of one family in one setting."""
     return entry.speedup.value if entry.speedup else entry.throughput or 0

@@ -77,7 +77,7 @@ def _spelled(answer: Answer, tokens: Sequence[int]) -> str:
 
 
 @per_trace
-def _reach(trace: Trace) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _round_spans(trace: Trace) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Where each request's rounds start, and the output positions that each round wrote."""
     requests = np.arange(len(trace.tables["requests"]) + 1)
     starts = trace.column("rounds", "position")
@@ -89,7 +89,7 @@ def _margins(witness: Answer, position: int, pair: tuple[int, int]) -> Iterator[
     """How far the less likely of the two tokens lies below the most likely one."""
     if _penalised(witness.trace):
         return
-    rounds, (edges, starts, ends) = witness.trace.tables["rounds"], _reach(witness.trace)
+    rounds, (edges, starts, ends) = witness.trace.tables["rounds"], _round_spans(witness.trace)
     own = slice(edges[witness.request], edges[witness.request + 1])
     for row in own.start + np.flatnonzero((starts[own] <= position) & (position < ends[own])):
         slot = position - int(starts[row])

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from specviz.analysis import setup_diff
 from specviz.analysis.compare import comparability
-from specviz.analysis.compare.cells import Cell
 from specviz.analysis.compare.comparison import Comparison
+from specviz.runs.cells import Cell
 
 DEFAULT_TOLERANCE = 0.05
 _ROUNDING = 1e-9
@@ -76,10 +76,13 @@ def _match(cell: Cell, candidates: list[Cell]) -> Cell | None:
     """A field that one side leaves empty matches anything. An upgrade may change the runner."""
 
     def facts(one: Cell) -> tuple[object, ...]:
-        return (*one.setting, one.rows[0]["draft_model"])
+        setting = one.setting
+        if one.first.prompts_id and one.first.prompts_id == cell.first.prompts_id:
+            setting = setting._replace(dataset=cell.setting.dataset)
+        return (*setting, one.first.draft_model)
 
     def identity(one: Cell) -> tuple[object, ...]:
-        return one.method, one.n, one.rows[0]["variant"]
+        return one.method, one.n, one.first.variant, one.first.lossy
 
     alike = [
         other
@@ -89,7 +92,7 @@ def _match(cell: Cell, candidates: list[Cell]) -> Cell | None:
     ]
     exact = [other for other in alike if facts(other) == facts(cell)]
     if exact:
-        return min(exact, key=lambda other: other.rows[0]["runner"] != cell.rows[0]["runner"])
+        return min(exact, key=lambda other: other.first.runner != cell.first.runner)
     return alike[0] if len(alike) == 1 else None
 
 
@@ -101,11 +104,11 @@ def _why_not(cell: Cell, old: Cell) -> str | None:
 
 
 def _changes(cell: Cell, old: Cell, for_length: float, for_speed: float) -> Iterator[Change]:
-    speed = "output_tok_s" if cell.throughput and old.throughput else "speedup"
-    measures = (
-        ("mean_accepted_length", old.accepted_length, cell.accepted_length, for_length),
-        (speed, old.mean(speed), cell.mean(speed), for_speed),
-    )
+    measures = [("mean_accepted_length", old.accepted_length, cell.accepted_length, for_length)]
+    if cell.throughput and old.throughput:
+        measures.append(("output_tok_s", old.throughput, cell.throughput, for_speed))
+    else:
+        measures.append(("speedup", old.speedup, cell.speedup, for_speed))
     for measure, before, after, tolerance in measures:
         if before and after:
             yield Change(_name(cell), measure, before, after, tolerance)
@@ -114,5 +117,5 @@ def _changes(cell: Cell, old: Cell, for_length: float, for_speed: float) -> Iter
 def _setup_changes(cell: Cell, old: Cell) -> list[str]:
     if not cell.traces or not old.traces:
         return []
-    found = setup_diff.differences([old.rows[0]["setup"], cell.rows[0]["setup"]])
+    found = setup_diff.differences([old.first.setup, cell.first.setup])
     return [f"{name}: {before} → {after}" for name, (before, after) in found.items()]

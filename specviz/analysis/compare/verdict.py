@@ -8,10 +8,11 @@ from typing import Literal
 
 from specviz.analysis import provenance
 from specviz.analysis.compare import comparability
-from specviz.analysis.compare.cells import Cell, Setting
-from specviz.analysis.compare.comparison import Comparison, Entry
+from specviz.analysis.compare.comparison import Comparison, JudgedCell
 from specviz.analysis.compare.contrast import Ratio, contrast
 from specviz.analysis.counts import ratio
+from specviz.runs.cells import Cell
+from specviz.runs.run import Setting
 
 Outcome = Literal[
     "serve",
@@ -44,6 +45,8 @@ def verdict_for(comparison: Comparison, setting: Setting) -> Verdict:
     ranked = [entry for entry in speculative if entry.speedup and not entry.unranked]
     if not ranked:
         return _declined(setting, speculative)
+    # Lossy verification buys its speed with quality, so it wins only where nothing else is ranked.
+    ranked = [entry for entry in ranked if not entry.cell.first.lossy] or ranked
     # Each variant has its own baseline, and the slowest baseline would give the largest speedup.
     by_throughput = all(entry.throughput for entry in ranked)
     ranked.sort(
@@ -55,10 +58,12 @@ def verdict_for(comparison: Comparison, setting: Setting) -> Verdict:
         verdict = _hedged(verdict, "the machine's speed seems to have changed between the runs")
     elif doubt := _cold_baseline(ranked[0]):
         verdict = _hedged(verdict, doubt)
+    if loss := ranked[0].cell.first.lossy:
+        verdict = replace(verdict, sentence=f"{verdict.sentence} {loss.caveat}")
     return replace(verdict, notes=(*verdict.notes, *_notes(comparison, verdict, ranked)))
 
 
-def _cold_baseline(entry: Entry) -> str | None:
+def _cold_baseline(entry: JudgedCell) -> str | None:
     """Speculation does not hasten a first token, so a gain made there is not its own."""
     own, baseline = entry.cell, entry.cell.baseline
     if baseline is None or entry.speedup is None:
@@ -81,11 +86,11 @@ def _hedged(verdict: Verdict, doubt: str) -> Verdict:
     return replace(verdict, outcome="measure again", sentence=sentence)
 
 
-def _is_sound_baseline(entry: Entry) -> bool:
+def _is_sound_baseline(entry: JudgedCell) -> bool:
     return not entry.cell.speculates and not entry.unranked and bool(entry.throughput)
 
 
-def _decide(setting: Setting, ranked: list[Entry], baselines: list[Cell]) -> Verdict:
+def _decide(setting: Setting, ranked: list[JudgedCell], baselines: list[Cell]) -> Verdict:
     best = ranked[0].cell
     gain, baseline = ranked[0].speedup, best.baseline
     assert gain is not None
@@ -115,12 +120,12 @@ def _decide(setting: Setting, ranked: list[Entry], baselines: list[Cell]) -> Ver
     return Verdict(setting, "serve", f"Serve {best.label}: {figure}.", best, gain, best)
 
 
-def _paying(entries: list[Entry]) -> list[Cell]:
+def _paying(entries: list[JudgedCell]) -> list[Cell]:
     """One that lost to the baseline is no rival, however wide its interval."""
     return [entry.cell for entry in entries if entry.speedup and entry.speedup.value > 1]
 
 
-def _notes(comparison: Comparison, verdict: Verdict, ranked: list[Entry]) -> Iterator[str]:
+def _notes(comparison: Comparison, verdict: Verdict, ranked: list[JudgedCell]) -> Iterator[str]:
     best = ranked[0].cell
     kin = [cell for cell in _paying(ranked[1:]) if cell.family == best.family]
     tied = sorted(cell.n for cell in kin if (lead := contrast(best, cell)) and lead.undecided)
@@ -132,14 +137,23 @@ def _notes(comparison: Comparison, verdict: Verdict, ranked: list[Entry]) -> Ite
         if (cell.setting.target, cell.family) == (best.setting.target, best.family):
             where = cell.setting.load or "another run"
             yield f"Beware: the output of {cell.label} is not the baseline's on {where}."
-    others = [e for e in comparison.at(verdict.setting) if e.cell.speculates and e not in ranked]
+    taken = set(ranked)
+    others = [e for e in comparison.at(verdict.setting) if e.cell.speculates and e not in taken]
     if shown := [e.cell.label for e in others if e.unranked == comparability.DEMONSTRATION]:
         yield f"Not ranked, being demonstrations: {'; '.join(shown)}."
-    if apart := [entry.cell.label for entry in others if entry.speedup and not entry.unranked]:
+    apart = []
+    for entry in others:
+        loss = entry.cell.first.lossy
+        if entry.speedup and not entry.unranked and loss and not best.first.lossy:
+            speed = f"{entry.cell.label}, at {entry.speedup.value:.2f}×"
+            yield f"Not ranked with the others: {speed}. {loss.caveat}"
+        elif entry.speedup and not entry.unranked:
+            apart.append(entry.cell.label)
+    if apart:
         yield f"Not comparable, having other prompts or sampling: {'; '.join(apart)}."
 
 
-def _declined(setting: Setting, speculative: list[Entry]) -> Verdict:
+def _declined(setting: Setting, speculative: list[JudgedCell]) -> Verdict:
     if not speculative:
         return Verdict(setting, "unknown", "There is only a baseline here; add a speculative run.")
     if wrong := next((entry for entry in speculative if entry.wrong), None):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from specviz.analysis.diagnosis.evidence import Evidence
 from specviz.analysis.diagnosis.finding import (
@@ -13,12 +13,15 @@ from specviz.analysis.diagnosis.finding import (
     Finding,
     Severity,
 )
-from specviz.analysis.diagnosis.gathering import Source, gather
+from specviz.analysis.diagnosis.gathering import gather
 from specviz.analysis.diagnosis.rule import CLEAR, Lacks, Outcome, Rule, Sign
 from specviz.analysis.diagnosis.rules import all_rules
 from specviz.formatting import count_of
+from specviz.runs.inputs import Loadable
+from specviz.runs.run import VLLM
+from specviz.runs.run_set import RunSet, load
 
-__all__ = ["Diagnosis", "Finding", "Severity", "Source", "diagnose", "examine"]
+__all__ = ["Diagnosis", "Finding", "Severity", "diagnose", "examine"]
 
 ENOUGH_ROUNDS = 100
 _ARTIFICIAL, _SYNTHETIC = "R1", "R2"
@@ -26,13 +29,18 @@ _NEEDS_SPECULATION = "a run with speculation on"
 _Alarms = dict[Evidence, set[str]]
 
 
-def diagnose(sources: Iterable[Source]) -> list[Finding]:
+def diagnose(given: RunSet | Loadable) -> list[Finding]:
     """Worst first. The last, `not-checked`, names the rules that lacked data, if any did."""
-    return examine(sources).listed
+    return examine(given).listed
 
 
-def examine(sources: Iterable[Source]) -> Diagnosis:
-    runs = gather(sources)
+def examine(given: RunSet | Loadable) -> Diagnosis:
+    """Checks every rule on every run, once for each `RunSet`."""
+    return load(given).derived(_examined)
+
+
+def _examined(run_set: RunSet) -> Diagnosis:
+    runs = gather(run_set)
     findings: list[Finding] = []
     passed: dict[str, str] = {}
     unchecked: dict[str, dict[str, str]] = defaultdict(dict)
@@ -68,6 +76,10 @@ def _finding(rule: Rule, run: Evidence, sign: Sign, artificial: bool) -> Finding
     if artificial and rule.reads_acceptance and severity != "info":
         severity = "warning"
         evidence += f" The workload ({_ARTIFICIAL}) may be the cause; settle that first."
+    flag = sign.flag or rule.flag
+    if run.run.served_by != VLLM:
+        flag = ""
+        evidence += f" This run is {run.run.served_by}'s, and the advice is written for vLLM."
     return Finding(
         rule=rule.id,
         severity=severity,
@@ -76,7 +88,7 @@ def _finding(rule: Rule, run: Evidence, sign: Sign, artificial: bool) -> Finding
         action=sign.action or rule.action,
         run=run.label,
         cause=sign.cause or rule.cause,
-        flag=sign.flag or rule.flag,
+        flag=flag or None,
         link=sign.link or rule.link,
     )
 

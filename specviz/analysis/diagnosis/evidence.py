@@ -1,19 +1,18 @@
-"""The one description of a run that every rule reads, whatever its source was."""
+"""The view of a run that every rule reads."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
 
 from specviz import methods
 from specviz.analysis.acceptance.pools import Pool
-from specviz.analysis.compare.comparison import Entry
-from specviz.analysis.counts import Counts
-from specviz.analysis.setup_diff import Setup, differences
-from specviz.importers.imported import Notice, Spread, Topic, Workload
-from specviz.trace.model import Trace
+from specviz.analysis.compare.comparison import JudgedCell
+from specviz.analysis.counts import length_from_shares
+from specviz.analysis.setup_diff import PLACEMENT, differences
+from specviz.importers.imported import Notice, Spread, Topic
+from specviz.runs.cells import Cell
+from specviz.runs.run import UNKNOWN_METHOD, Run
 
 # Common EAGLE-3 heads stop at this length, so a longer prompt is no fair test of a drafter.
 SHORT_TOKENS = 2048
@@ -38,38 +37,45 @@ class Family:
         return self._groups[varying][run]
 
 
-@dataclass(eq=False)
 class Evidence:
-    """One way of serving one workload, with its repeats. What is unknown is None or empty.
+    """The repeats of one run, as the rules read them. What is unknown is None or empty."""
 
-    `setup` has the keys of a trace's `Header.resolved`. `conditions` is everything that tells this
-    run from another. `logged` and `configured` say that a log, or a speculative config, was read.
-    `whole` marks a table's row: a finished measurement, even where it gives no sample size.
-    """
+    def __init__(self, label: str, runs: Sequence[Run], entry: JudgedCell | None) -> None:
+        self.label, self.runs, self.entry = label, runs, entry
+        # The run with most rounds stands for its repeats, which are no independent evidence.
+        self.run = run = max(runs, key=lambda one: one.rounds or 0)
+        self.baseline: Evidence | None = None
+        self.family = Family()
 
-    label: str
-    method: str | None
-    n: int | None = None
-    draft_model: str | None = None
-    setup: dict[str, Any] = field(default_factory=dict)
-    conditions: Setup = field(default_factory=dict)
-    counts: Counts | None = None
-    accepted_length: float | None = None
-    per_position: Sequence[float] = ()
-    whole: bool = False
-    workload: Workload = field(default_factory=Workload)
-    ttft: Spread = field(default_factory=Spread)
-    most_waiting: int | None = None
-    tokens_per_step: float | None = None
-    notices: Sequence[Notice] = ()
-    logged: bool = False
-    configured: bool = False
-    demonstration: bool = False
-    traces: Sequence[Trace] = ()
-    pool: Pool | None = None
-    entry: Entry | None = None
-    baseline: Evidence | None = field(default=None, repr=False)
-    family: Family = field(default_factory=Family, repr=False)
+        self.method = None if run.method == UNKNOWN_METHOD else run.method
+        self.n, self.draft_model = run.num_speculative_tokens or None, run.draft_model
+        self.demonstration, self.workload = run.demonstration, run.workload
+        self.tokens_per_step = None if run.source == "table" else run.tokens_per_step
+        self.verified = sum(one.verified or 0 for one in runs) or None
+        self.ttft = run.distributions.get("ttft_ms", Spread())
+        # What the engine resolved, under the keys of a trace's `Header.resolved`.
+        self.setup = {**run.resolved, "command": run.command, "hardware": run.hardware}
+        # Everything that tells this run from another.
+        self.conditions = {k: v for k, v in run.setup.items() if not k.startswith(PLACEMENT)}
+        # A table's row is a finished measurement, even where it gives no sample size.
+        self.whole = run.source == "table"
+        self.logged = run.source == "log"
+        self.configured = bool(run.imported and run.imported.speculative_config)
+
+        traces = [one.trace for one in runs if one.trace]
+        with_rounds = tuple(trace for trace in traces if len(trace.tables["rounds"]))
+        self.traces = with_rounds or tuple(traces)
+        pool = Pool(self.traces, tuple(range(len(self.traces))))
+        self.pool = pool if with_rounds else None
+        self.counts = pool.counts if len(traces) > 1 else run.counts
+        self.per_position = run.per_position_acceptance or ()
+        self.accepted_length = Cell(list(runs)).accepted_length or _rough_length(run)
+        if len(traces) > 1 and self.counts:
+            self.per_position = self.counts.per_position or ()
+
+    @property
+    def most_waiting(self) -> int | None:
+        return max((w.waiting for w in self.run.windows if w.waiting is not None), default=None)
 
     @property
     def drafting(self) -> methods.Drafting:
@@ -82,8 +88,11 @@ class Evidence:
         if self.setup.get("n_per_batch_size") or self.setup.get("adaptive_verification"):
             return True
         counts, width = self.counts, len(self.per_position)
-        return self.drafting == "lookup" or bool(
-            counts and counts.drafted < 0.9 * counts.rounds * width
+        if self.drafting == "lookup":
+            return True
+        return bool(
+            counts
+            and min(counts.drafted, self.verified or counts.drafted) < 0.9 * counts.rounds * width
         )
 
     @property
@@ -99,7 +108,8 @@ class Evidence:
         return value if isinstance(value, int) and 0 < value < 2**31 else None
 
     def noticed(self, topic: Topic) -> list[Notice]:
-        return [notice for notice in self.notices if notice.topic == topic]
+        notices = self.run.imported.notices if self.run.imported else ()
+        return [notice for notice in notices if notice.topic == topic]
 
     def differences(self, other: Evidence) -> dict[str, list[str]]:
         return differences([self.conditions, other.conditions])
@@ -107,6 +117,17 @@ class Evidence:
     def alike(self, *varying: str) -> list[Evidence]:
         """This run, and the others of its family that differ from it in nothing but `varying`."""
         return self.family.alike(self, varying)
+
+
+def _rough_length(run: Run) -> float | None:
+    """For a table's row with no accepted length: from some positions, or as if drafts were full."""
+    if run.source != "table":
+        return None
+    if run.per_position_acceptance:
+        return length_from_shares(run.per_position_acceptance)
+    if run.acceptance_rate is not None and run.num_speculative_tokens:
+        return 1 + run.acceptance_rate * run.num_speculative_tokens
+    return None
 
 
 def pool_of(runs: Sequence[Evidence]) -> Pool | None:

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from specviz.analysis.runs import results_of
 from specviz.engine.installation import Installation
 from specviz.engine.sweep import advised, grid, prompt_store
 from specviz.engine.sweep import folder as folders
@@ -18,7 +17,7 @@ from specviz.engine.sweep.devices import Pool
 from specviz.engine.sweep.model import Cell, Job
 from specviz.engine.sweep.worker import Message, Worker
 from specviz.errors import EngineError, InputError
-from specviz.trace.file import read_trace
+from specviz.runs.run_set import load
 
 _SAVE_EVERY_S = 1.0
 
@@ -131,7 +130,7 @@ class Runner:
     def _results(self, job_ids: Sequence[str]) -> pd.DataFrame:
         cells = [c for c in self.sweep.all_cells() if c.job.id in job_ids and not c.reference]
         paths = [self._folder / cell.file for cell in cells]
-        return results_of([read_trace(path) for path in paths if path.exists()])
+        return load([path for path in paths if path.exists()]).results
 
     def _listen(self) -> None:
         """Takes in reports for a moment, or until a worker ends."""

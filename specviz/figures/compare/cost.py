@@ -6,12 +6,12 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from specviz.analysis.compare.cells import Setting
-from specviz.analysis.compare.comparison import Comparison, Entry
+from specviz.analysis.compare.comparison import Comparison, JudgedCell
 from specviz.analysis.compare.contrast import Split
 from specviz.figures import theme
 from specviz.figures.compare import style
 from specviz.formatting import number
+from specviz.runs.run import Setting
 
 _ROW_PX, _FRAME_PX, _SUM_PX = 27, 100, 135
 
@@ -49,7 +49,7 @@ def speedup_split(comparison: Comparison, setting: Setting) -> go.Figure:
     return style.with_source(figure, list(splits), how)
 
 
-def _split_hover(entry: Entry, split: Split) -> str:
+def _split_hover(entry: JudgedCell, split: Split) -> str:
     return (
         f"{style.hover(entry)}<br>break-even accepted length {number(split.break_even_length)}"
         f"<br>{split.tokens:.2f} tokens a step, at {split.cost:.2f}× the baseline's step time"
@@ -74,7 +74,7 @@ def weights_memory(comparison: Comparison, setting: Setting) -> go.Figure:
 
 
 def _memory(
-    entries: list[Entry], column: str, spec: str, unit: str, title: str, guide: str, why: str
+    entries: list[JudgedCell], column: str, spec: str, unit: str, title: str, guide: str, why: str
 ) -> go.Figure:
     amounts = {entry: amount for entry in entries if (amount := entry.cell.mean(column))}
     if not amounts:
@@ -94,7 +94,7 @@ def _memory(
     return style.with_source(figure, list(amounts), "changes are against the baseline")
 
 
-def _rows_figure(title: str, guide: str, entries: list[Entry]) -> go.Figure:
+def _rows_figure(title: str, guide: str, entries: list[JudgedCell]) -> go.Figure:
     labels = [style.legend_name(entry, entry.cell.label) for entry in entries]
     lines = max(label.count("<br>") for label in labels)
     figure = theme.new_figure(title, guide, _FRAME_PX + (_ROW_PX + 13 * lines) * len(entries))
@@ -104,7 +104,7 @@ def _rows_figure(title: str, guide: str, entries: list[Entry]) -> go.Figure:
     )  # fmt: skip
 
 
-def _bar_look(entries: list[Entry]) -> dict[str, Any]:
+def _bar_look(entries: list[JudgedCell]) -> dict[str, Any]:
     shapes = ["/" if entry.cell.demonstration else "" for entry in entries]
     colours = [theme.method_colour(entry.cell.method) for entry in entries]
     return {"orientation": "h", "width": 0.66, "marker": style.bar_marker(colours, shapes)}

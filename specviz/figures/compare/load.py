@@ -8,10 +8,10 @@ from typing import Any
 import plotly.graph_objects as go
 
 from specviz.analysis.compare import crossover
-from specviz.analysis.compare.cells import Setting
-from specviz.analysis.compare.comparison import Comparison, Entry
+from specviz.analysis.compare.comparison import Comparison, JudgedCell
 from specviz.figures import theme
 from specviz.figures.compare import style
+from specviz.runs.run import Setting
 
 
 def speedup_against_concurrency(comparison: Comparison, setting: Setting) -> go.Figure:
@@ -47,7 +47,7 @@ def speedup_against_concurrency(comparison: Comparison, setting: Setting) -> go.
     return style.with_source(figure, shown, "each N that leads its method somewhere")
 
 
-def _mark_crossover(figure: go.Figure, entries: list[Entry]) -> None:
+def _mark_crossover(figure: go.Figure, entries: list[JudgedCell]) -> None:
     found = crossover.crossover(crossover.speedups([e for e in entries if not e.unranked]))
     if found:
         figure.add_annotation(
@@ -81,7 +81,7 @@ def throughput_against_user_speed(comparison: Comparison, setting: Setting) -> g
     return style.with_source(figure, shown)
 
 
-def _look(line: list[Entry], among: list[Entry]) -> dict[str, Any]:
+def _look(line: list[JudgedCell], among: list[JudgedCell]) -> dict[str, Any]:
     first = line[0]
     colour = theme.method_colour(first.cell.method)
     return {

@@ -7,12 +7,12 @@ from collections import defaultdict
 import plotly.graph_objects as go
 
 from specviz.analysis.advisor import Advice
-from specviz.analysis.compare.cells import Setting
-from specviz.analysis.compare.comparison import Comparison, Entry
+from specviz.analysis.compare.comparison import Comparison, JudgedCell
 from specviz.analysis.compare.crossover import speed_of
 from specviz.analysis.intervals import Interval, mean_interval
 from specviz.figures import theme
 from specviz.figures.compare import style
+from specviz.runs.run import Setting
 
 _WIDE_BARS = 8
 _PATTERNS = ("", ".", "x", "-", "|", "+")
@@ -36,7 +36,10 @@ def speedup_by_method(comparison: Comparison, setting: Setting) -> go.Figure:
 def throughput_by_method(comparison: Comparison, setting: Setting) -> go.Figure:
     title = "Throughput by method and prompt set"
     points = {
-        entry: (entry.throughput, mean_interval(entry.cell.values("output_tok_s")))
+        entry: (
+            entry.throughput,
+            mean_interval(entry.cell.values("output_tok_s"), entry.throughput),
+        )
         for entry in _fastest_n(comparison, setting)
         if entry.throughput
     }
@@ -48,7 +51,7 @@ def throughput_by_method(comparison: Comparison, setting: Setting) -> go.Figure:
     return figure.update_yaxes(title="Output tokens a second")
 
 
-def _fastest_n(comparison: Comparison, setting: Setting) -> list[Entry]:
+def _fastest_n(comparison: Comparison, setting: Setting) -> list[JudgedCell]:
     groups = defaultdict(list)
     for entry in comparison.at(setting, "dataset"):
         groups[entry.cell.family, entry.cell.setting.dataset].append(entry)
@@ -57,7 +60,7 @@ def _fastest_n(comparison: Comparison, setting: Setting) -> list[Entry]:
 
 def _bars(
     figure: go.Figure,
-    points: dict[Entry, tuple[float, Interval | None]],
+    points: dict[JudgedCell, tuple[float, Interval | None]],
     form: str,
     least: float = 0,
 ) -> go.Figure:
@@ -162,7 +165,7 @@ def _prediction(figure: go.Figure, advice: Advice, family: str) -> None:
         )  # fmt: skip
 
 
-def _measured(figure: go.Figure, entries: list[Entry], among: list[Entry]) -> None:
+def _measured(figure: go.Figure, entries: list[JudgedCell], among: list[JudgedCell]) -> None:
     first, gains = entries[0], [entry.speedup for entry in entries if entry.speedup]
     values = [gain.value for gain in gains]
     figure.add_scatter(

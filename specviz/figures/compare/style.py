@@ -7,7 +7,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from specviz.analysis.compare.comparison import Entry, is_published
+from specviz.analysis.compare.comparison import JudgedCell, is_published
 from specviz.analysis.intervals import Interval
 from specviz.analysis.provenance import DEMONSTRATION
 from specviz.figures import theme
@@ -20,9 +20,9 @@ NO_SPEEDUP = (
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "star", "triangle-down")
 
 
-def with_source(figure: go.Figure, entries: Sequence[Entry], also: str = "") -> go.Figure:
+def with_source(figure: go.Figure, entries: Sequence[JudgedCell], also: str = "") -> go.Figure:
     cells = [entry.cell for entry in entries]
-    rows = [row for cell in cells for row in cell.rows]
+    runs = [run for cell in cells for run in cell.runs]
     kind = "measured"
     if not all(cell.traces for cell in cells):
         kind = (
@@ -30,8 +30,8 @@ def with_source(figure: go.Figure, entries: Sequence[Entry], also: str = "") -> 
             if is_published(cells)
             else "given in a table as measured"
         )
-    sample = count_of(len(rows), "run")
-    sizes = sorted({int(row["requests"] or 0) for row in rows})
+    sample = count_of(len(runs), "run")
+    sizes = sorted({int(run.requests or 0) for run in runs})
     if sizes[0]:
         sample += f" of {f'{sizes[0]:,} to ' if sizes[1:] else ''}{count_of(sizes[-1], 'request')}"
     else:
@@ -61,7 +61,7 @@ def room_for(values: Sequence[float], intervals: Sequence[Interval | None] = ())
     return [0, 1.14 * min(max([*values, *ends]), 1.5 * max(values))]
 
 
-def hover(entry: Entry) -> str:
+def hover(entry: JudgedCell) -> str:
     cell, gain = entry.cell, entry.speedup
     lines = [cell.label, cell.setting.load]
     lines += [f"{gain.value:.2f}× ({gain.doubt})"] if gain else []
@@ -70,17 +70,17 @@ def hover(entry: Entry) -> str:
     return "<br>".join(theme.plain(line) for line in lines if line)
 
 
-def symbol(entry: Entry, among: Sequence[Entry], by_n: bool = False) -> str:
+def symbol(entry: JudgedCell, among: Sequence[JudgedCell], by_n: bool = False) -> str:
     """A method has one colour, so its variants, and with `by_n` its N, differ in shape."""
 
-    def name(one: Entry) -> str:
+    def name(one: JudgedCell) -> str:
         return one.cell.label if by_n else one.cell.family
 
     kin = list(dict.fromkeys(name(e) for e in among if e.cell.method == entry.cell.method))
     return _SYMBOLS[kin.index(name(entry)) % len(_SYMBOLS)]
 
 
-def legend_name(entry: Entry, label: str) -> str:
+def legend_name(entry: JudgedCell, label: str) -> str:
     return theme.wrapped(label + (" (demonstration)" if entry.cell.demonstration else ""), 40)
 
 

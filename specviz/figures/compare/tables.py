@@ -3,20 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from specviz import catalogue, methods
 from specviz.analysis import setup_diff
-from specviz.analysis.baselines import SETTING
-from specviz.analysis.compare.cells import Cell
-from specviz.analysis.compare.comparison import Entry
+from specviz.analysis.compare.comparison import JudgedCell
 from specviz.analysis.compare.correctness import WORST_FIRST, Check, margin_text
 from specviz.analysis.compare.verdict import Verdict
-from specviz.analysis.imported_runs import UNKNOWN_MODEL
-from specviz.analysis.runs import CONFIGURATION
-from specviz.engine.spec import make_spec
-from specviz.errors import InputError
 from specviz.formatting import UNKNOWN, count_of, number, short_name
+from specviz.runs.cells import Cell
+from specviz.runs.run import Setting
 
 Table = list[dict[str, str]]
 
@@ -28,52 +22,14 @@ LATENCIES = {
     "e2e_ms": "End to end",
 }
 _SPELLINGS = {"kv": "KV", "vllm": "vLLM", "gib": "GiB", "len": "length"}
-_COMMAND_CHARACTERS = 120
 _WITHHELD, _NONE = "withheld", "–"
 _SAID_ALREADY = tuple(
     f"--speculative-config.{key}" for key in ("method", "model", "num_speculative_tokens")
 )
-_TABLE_SETUP = (*SETTING, *CONFIGURATION, "vllm_version", "command")
-
-
-class Launch(NamedTuple):
-    command: str
-    note: str
-
-    @property
-    def packed(self) -> str:
-        """The same command with several flags to a line, so that it fits under the verdict."""
-        first, *parts = self.command.split(" \\\n")
-        lines = [first]
-        for part in parts:
-            apart = part.lstrip().startswith(("vllm ", "--speculative-config"))
-            if apart or len(lines[-1]) + len(part) > _COMMAND_CHARACTERS:
-                lines.append(part)
-            else:
-                lines[-1] += f" {part.lstrip()}"
-        return " \\\n".join(lines)
-
-
-def launch_of(cell: Cell) -> Launch | None:
-    """The command that was measured; failing that, one put together from the row."""
-    if cell.command:
-        return Launch(cell.command, f"The command that was measured for {cell.label}.")
-    target, draft = cell.setting.target, cell.rows[0]["draft_model"]
-    # An imported run may not say how it was served, and a command must not make that up.
-    if target == UNKNOWN_MODEL or cell.method == "unknown" or (cell.speculates and not cell.n):
-        return None
-    fields = {"model": target, "method": cell.method, "draft": draft, "n": cell.n or None}
-    note = "No command was recorded, so this one holds only the model and the speculative config."
-    known = next((t for t in catalogue.targets() if t.name == target), None)
-    if known and known.hardware == cell.setting.hardware and cell.method in known.methods:
-        fields = known.settings(cell.method, cell.n or None) | ({"draft": draft} if draft else {})
-        note = f"No command was recorded; the other flags are the catalogue's for {known.hardware}."
-    if methods.describe(cell.method).needs_draft and not fields["draft"]:
-        return None
-    try:
-        return Launch(make_spec(**fields).command(), note)
-    except InputError:
-        return None
+_TABLE_SETUP = (
+    *Setting._fields, "method", "draft_model", "num_speculative_tokens", "variant", "runner",
+    "vllm_version", "command",
+)  # fmt: skip
 
 
 def verdict_table(verdicts: Sequence[Verdict]) -> Table:
@@ -98,11 +54,11 @@ def verdict_table(verdicts: Sequence[Verdict]) -> Table:
     return [{name: cell for name, cell in row.items() if name not in alike} for row in rows]
 
 
-def speed_table(entries: Sequence[Entry]) -> Table:
+def speed_table(entries: Sequence[JudgedCell]) -> Table:
     return _without_empty_columns([_speed_row(entry) for entry in entries])
 
 
-def _speed_row(entry: Entry) -> dict[str, str]:
+def _speed_row(entry: JudgedCell) -> dict[str, str]:
     cell, gain, split = entry.cell, entry.speedup, entry.split
     figures = {
         "Speedup": number(gain.value if gain else None, unit="×"),
@@ -112,13 +68,13 @@ def _speed_row(entry: Entry) -> dict[str, str]:
         "Tokens per decode step": number(split and split.tokens),
         "Step cost": number(split and split.cost, unit="×"),
     }
-    row = {"Run": cell.label, "Repeats": str(len(cell.rows))}
+    row = {"Run": cell.label, "Repeats": str(len(cell.runs))}
     row["Throughput"] = _WITHHELD if entry.wrong else number(cell.throughput, ",.1f", " tok/s")
     row |= figures if cell.speculates else dict.fromkeys(figures, _NONE)
     return row | {"Speedup": _WITHHELD} if entry.obstacle else row
 
 
-def latency_table(entries: Sequence[Entry]) -> Table:
+def latency_table(entries: Sequence[JudgedCell]) -> Table:
     """Empty when no run has a latency."""
     return [
         {"Run": entry.cell.label}
@@ -131,12 +87,12 @@ def latency_table(entries: Sequence[Entry]) -> Table:
     ]
 
 
-def checks_of(entries: Sequence[Entry]) -> list[tuple[Cell, Check]]:
+def checks_of(entries: Sequence[JudgedCell]) -> list[tuple[Cell, Check]]:
     found = [(entry.cell, entry.check) for entry in entries if entry.check]
     return sorted(found, key=lambda pair: WORST_FIRST.index(pair[1].status))
 
 
-def correctness_lines(entries: Sequence[Entry]) -> list[str]:
+def correctness_lines(entries: Sequence[JudgedCell]) -> list[str]:
     """A line for each run that differs, one for those that do not, and the control."""
     checks = checks_of(entries)
     lines = [f"The output of {cell.label} {check.text}." for cell, check in checks if check.worst]
@@ -159,7 +115,7 @@ def correctness_lines(entries: Sequence[Entry]) -> list[str]:
     return lines
 
 
-def divergence_table(entries: Sequence[Entry]) -> Table:
+def divergence_table(entries: Sequence[JudgedCell]) -> Table:
     return [
         {
             "Run": cell.label,
@@ -185,13 +141,14 @@ def _in_words(setting: str) -> str:
 
 
 def setup_table(first: Cell, second: Cell) -> Table:
-    both_traced = first.traces and second.traces
-    setups = [
-        setup_diff.setup_of(cell.traces[0].header) | {"prompts": cell.rows[0]["setup"]["prompts"]}
-        if both_traced
-        else {name: str(cell.rows[0][name]) for name in _TABLE_SETUP if cell.rows[0][name]}
-        for cell in (first, second)
-    ]
+    setups = []
+    for cell in (first, second):
+        if first.traces and second.traces:
+            prompts = {"prompts": cell.first.setup["prompts"]}
+            setups.append(setup_diff.setup_of(cell.traces[0].header) | prompts)
+        else:
+            stated = {name: getattr(cell.first, name) for name in _TABLE_SETUP}
+            setups.append({name: str(value) for name, value in stated.items() if value})
     return [
         {"Setting": _in_words(name), "First": ours, "Second": theirs}
         for name, (ours, theirs) in setup_diff.differences(setups).items()

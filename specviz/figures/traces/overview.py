@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 import plotly.graph_objects as go
 
-from specviz.analysis.imported_runs import acceptance_of
 from specviz.figures import theme
 from specviz.formatting import count_of, percent
-from specviz.importers.imported import Imported
+from specviz.runs.imported_figures import acceptance_of
+from specviz.runs.run import Run
 
 _MOST_LABELLED, _FEWEST_INTERVALS = 16, 3
 
 
-def kept_by_position(summary: Mapping[str, Any], demonstration: bool = False) -> go.Figure:
-    """`summary` is of a trace or an imported run, and has `per_position`."""
-    shares = summary["per_position"]
+def kept_by_position(run: Run) -> go.Figure | None:
+    """None where the source gives no positions."""
+    shares = run.per_position_acceptance
+    if not shares:
+        return None
     figure = theme.new_figure(
         "Acceptance by draft position",
         "A position that is rarely kept costs drafting time and gives little back.",
@@ -35,11 +34,11 @@ def kept_by_position(summary: Mapping[str, Any], demonstration: bool = False) ->
         marker_color=theme.STATE_COLOURS["accepted"],
         hovertemplate="Position %{x}: kept in %{y:.1%} of rounds<extra></extra>",
     )
-    sample = count_of(summary["rounds"], "round") if summary["rounds"] else "rounds not counted"
-    return theme.add_source(figure, "measured", summary["hardware"], sample, demonstration)
+    sample = count_of(round(run.rounds), "round") if run.rounds else "rounds not counted"
+    return theme.add_source(figure, "measured", run.hardware, sample, run.demonstration)
 
 
-def length_over_time(run: Imported) -> go.Figure | None:
+def length_over_time(run: Run) -> go.Figure | None:
     """None where the log has too few intervals to show a course."""
     lengths = ((window, acceptance_of(window).mean_accepted_length) for window in run.windows)
     points = [(window, length) for window, length in lengths if length is not None]

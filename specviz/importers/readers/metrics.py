@@ -51,7 +51,7 @@ def read(pasted: Pasted) -> list[Imported]:
     for samples in _scrapes(_samples(pasted)):
         for model, snapshot in _snapshots(samples).items():
             by_model[model].append(snapshots.run_of(snapshot, model, pasted.name, samples[0].line))
-    found = [runs[0] if len(runs) == 1 else snapshots.between(runs) for runs in by_model.values()]
+    found = [run for runs in by_model.values() for run in runs]
     last = re.search(r"\} (\d+\.?)\Z", pasted.start[-60:])
     cut = pasted.may_be_cut(last[1]) if last else ()
     return [replace(run, notes=(*run.notes, *cut)) for run in found]

@@ -10,11 +10,11 @@ import streamlit as st
 
 from specviz.analysis.acceptance.pools import Pool, pools_of
 from specviz.analysis.acceptance.positions import Curve, family, pool_curve, table_curves
-from specviz.formatting import short_name
-from specviz.importers.results import plain_rows
+from specviz.formatting import UNKNOWN, short_name
+from specviz.runs.run_set import RunSet
 from specviz.trace.model import Trace
 from specviz.ui import address
-from specviz.ui.sources.run_sets import Source
+from specviz.ui.sources.run_sets import Selection
 
 # The name of each control in the address.
 NAMES = {
@@ -88,32 +88,31 @@ def _pick_setup(curves: Sequence[Curve], default: Curve | None = None) -> int:
 
 
 @lru_cache(maxsize=4)
-def _pooled(traces: tuple[Trace, ...]) -> list[tuple[Pool, Curve]]:
-    return [(pool, pool_curve(pool)) for pool in pools_of(traces)]
+def _pooled(traces: tuple[Trace, ...], among: RunSet) -> list[tuple[Pool, Curve]]:
+    return [(pool, pool_curve(pool)) for pool in pools_of(traces, among)]
 
 
 def _holding(trace: Trace | None, pooled: Iterable[tuple[Pool, Curve]]) -> Curve | None:
     return next((curve for pool, curve in pooled if trace in pool.traces), None)
 
 
-def _asked(trace: Trace, name: str) -> str:
-    return str(trace.header.asked.get(name) or "unknown")
-
-
-def _from_runs(source: Source, on_target: Callable[[Curve], bool]) -> Choice:
-    def pooled(runs: list[int]) -> list[tuple[Pool, Curve]]:
-        found = _pooled(tuple(source.traces[run] for run in runs))
+def _from_runs(source: Selection, on_target: Callable[[Curve], bool]) -> Choice:
+    def pooled(traces: list[Trace]) -> list[tuple[Pool, Curve]]:
+        found = _pooled(tuple(traces), source.runs)
         return [(pool, curve) for pool, curve in found if on_target(curve)]
 
-    runs = list(range(len(source.traces)))
-    for label, name in (("Prompt set", "prompt_set"), ("Concurrency", "concurrency")):
-        values = {_asked(trace, name) for pool, _ in pooled(runs) for trace in pool.traces}
+    def value_of(trace: Trace, name: str) -> str:
+        return str(getattr(source.runs.by_trace[trace], name) or UNKNOWN)
+
+    traces = source.runs.traces
+    for label, name in (("Prompt set", "dataset"), ("Concurrency", "concurrency")):
+        values = {value_of(trace, name) for pool, _ in pooled(traces) for trace in pool.traces}
         ordered = sorted(values, key=lambda value: value.zfill(9))
         if len(values) > 1 and (wanted := _pick(label, [_ALL, *ordered])) != _ALL:
-            runs = [run for run in runs if _asked(source.traces[run], name) == wanted]
-    pools, curves = zip(*pooled(runs), strict=True)
-    index = _pick_setup(curves, _holding(source.chosen, pooled(runs)))
-    return Choice(curves[index], curves, pool=pools[index], keys=[source.keys[r] for r in runs])
+            traces = [trace for trace in traces if value_of(trace, name) == wanted]
+    pools, curves = zip(*pooled(traces), strict=True)
+    index = _pick_setup(curves, _holding(source.chosen, pooled(traces)))
+    return Choice(curves[index], curves, pool=pools[index], keys=list(map(source.key_of, traces)))
 
 
 def _from_table(curves: Sequence[Curve]) -> Choice:
@@ -124,14 +123,13 @@ def _from_table(curves: Sequence[Curve]) -> Choice:
     return Choice(chosen, shown, alike)
 
 
-@lru_cache(maxsize=4)
-def _listed(source: Source) -> list[Curve]:
-    return table_curves(plain_rows(source.results[len(source.traces) :])) if source.tables else []
+def _listed(runs: RunSet) -> list[Curve]:
+    return table_curves(runs.cells)
 
 
-def pick(source: Source) -> Choice | None:
+def pick(source: Selection) -> Choice | None:
     """Draws the controls. None when nothing in the source speculates."""
-    pooled, listed = _pooled(tuple(source.traces)), _listed(source)
+    pooled, listed = _pooled(tuple(source.runs.traces), source.runs), source.runs.derived(_listed)
     measured = sorted((curve for _, curve in pooled), key=lambda curve: curve.origin.demonstration)
     name = _target_names([*measured, *listed])
     targets = [*map(name, measured), *(name(curve) + _IN_TABLE for curve in listed)]

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import streamlit as st
 
-from specviz.analysis.compare.comparison import Entry
+from specviz.analysis.compare.comparison import JudgedCell
 from specviz.analysis.compare.crossover import speed_of
 from specviz.figures.compare import race
 from specviz.formatting import one_line
@@ -37,7 +37,7 @@ def _prompts(traces: tuple[Trace, ...]) -> dict[str, list[int]]:
     }
 
 
-def show_race(entries: Sequence[Entry], key: str) -> None:
+def show_race(entries: Sequence[JudgedCell], key: str) -> None:
     """`key` changes with the runs on offer, and so resets the pickers."""
     text.section("Race", "The runs replay one prompt on one clock, as their client received it.")
     offered = {e.cell.label: e for e in entries if e.cell.traces and not e.wrong}

@@ -11,17 +11,19 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from specviz.analysis.compare import comparability
-from specviz.analysis.compare.cells import Cell, Setting
-from specviz.analysis.compare.comparison import Comparison
+from specviz.analysis.compare.comparison import Comparison, comparison_of
 from specviz.analysis.compare.verdict import Verdict
 from specviz.export.results_csv import results_csv
 from specviz.figures.compare import cost, load, published, speed, tables
+from specviz.runs.cells import Cell
+from specviz.runs.run import Setting
+from specviz.runs.run_set import RunSet
 from specviz.ui import address, diagnosis, text
 from specviz.ui.charts import show_figure
 from specviz.ui.compare.race import show_race
 from specviz.ui.compare.verdict import credit, show_every_verdict, show_table
 from specviz.ui.export_menu import export_menu
-from specviz.ui.sources.run_sets import Source
+from specviz.ui.sources.run_sets import Selection
 
 Draw = Callable[[Comparison, Setting], go.Figure]
 
@@ -128,37 +130,37 @@ def _show_differences(first: Cell, second: Cell) -> None:
             text.notice("Nothing that was recorded differs.")
 
 
-def _speed(source: Source, verdict: Verdict) -> None:
-    view = source.comparison, verdict.setting
+def _speed(source: Selection, verdict: Verdict) -> None:
+    view = comparison_of(source.runs), verdict.setting
     figure_row(*view, speed.speedup_by_method, speed.throughput_by_method)
     show_advisor(*view)
 
 
-def _costs(source: Source, verdict: Verdict) -> None:
-    view = source.comparison, verdict.setting
+def _costs(source: Selection, verdict: Verdict) -> None:
+    view = comparison_of(source.runs), verdict.setting
     figure_row(*view, cost.speedup_split)
     figure_row(*view, cost.kv_cache_room, cost.weights_memory)
 
 
-def _load(source: Source, verdict: Verdict) -> None:
+def _load(source: Selection, verdict: Verdict) -> None:
     figures = load.speedup_against_concurrency, load.throughput_against_user_speed
-    figure_row(source.comparison, verdict.setting, *figures)
+    figure_row(comparison_of(source.runs), verdict.setting, *figures)
 
 
-def _race(source: Source, verdict: Verdict) -> None:
-    show_race(source.comparison.at(verdict.setting), f"{source.key}/{verdict.setting}")
+def _race(source: Selection, verdict: Verdict) -> None:
+    show_race(comparison_of(source.runs).at(verdict.setting), f"{source.key}/{verdict.setting}")
 
 
-def _numbers(source: Source, verdict: Verdict) -> None:
-    show_numbers(source.comparison, verdict.setting)
+def _numbers(source: Selection, verdict: Verdict) -> None:
+    show_numbers(comparison_of(source.runs), verdict.setting)
 
 
-def _setups(source: Source, verdict: Verdict) -> None:
-    show_setup_diff(source.comparison, verdict, f"{source.key}/{verdict.setting}")
+def _setups(source: Selection, verdict: Verdict) -> None:
+    show_setup_diff(comparison_of(source.runs), verdict, f"{source.key}/{verdict.setting}")
 
 
-def _every_verdict(source: Source, _: Verdict) -> None:
-    show_every_verdict(source.comparison)
+def _every_verdict(source: Selection, _: Verdict) -> None:
+    show_every_verdict(comparison_of(source.runs))
 
 
 _TABS = {
@@ -172,8 +174,8 @@ _TABS = {
 
 
 @st.fragment
-def show_tabs(source: Source, verdict: Verdict) -> None:
-    several = len(source.comparison.settings) > 1
+def show_tabs(source: Selection, verdict: Verdict) -> None:
+    several = len(comparison_of(source.runs).settings) > 1
     views = _TABS | ({"Every verdict": _every_verdict} if several else {})
     name, tab = address.tabs(list(views), "compare_tab")
     address.keep()
@@ -181,12 +183,18 @@ def show_tabs(source: Source, verdict: Verdict) -> None:
         views[name](source, verdict)
 
 
-def show_menus(source: Source, verdict: Verdict) -> None:
-    comparison, setting = source.comparison, verdict.setting
-    traces = [trace for entry in comparison.at(setting) for trace in entry.cell.traces]
+@lru_cache(maxsize=4)
+def _runs_at(comparison: Comparison, setting: Setting) -> RunSet:
+    runs = comparison.runs
+    return RunSet([run for run in runs if run.setting == setting], runs.references, runs.notes)
+
+
+def show_menus(source: Selection, verdict: Verdict) -> None:
+    comparison, setting = comparison_of(source.runs), verdict.setting
     offered = {
         name: partial(_figure, draw, comparison, setting) for name, draw in _EXPORTED.items()
     }
-    export_menu(traces, figures=offered, about=setting.label)
-    if traces:
-        diagnosis.badge(traces)
+    runs = _runs_at(comparison, setting)
+    export_menu(runs, figures=offered, about=setting.label)
+    if any(run.source != "table" for run in runs):
+        diagnosis.badge(runs)

@@ -60,8 +60,6 @@ def _entry(model: str, method: str, offered: list[EngineSpec], lab: bool) -> Cal
     ns = _numbers(f"N for {label}", grid.known_ns(spec), f"n/{key}", GLOSSARY["n"])
 
     def read() -> Fields:
-        if METHODS[method].needs_draft and not fields["draft"]:
-            raise InputError(f"{label} needs a drafter. Type its hub name or folder.")
         return fields | {"n": ns()}
 
     return read

@@ -10,14 +10,15 @@ from typing import Any
 import streamlit as st
 
 from specviz import catalogue
-from specviz.analysis.compare.cells import Setting
-from specviz.analysis.compare.comparison import Comparison, is_published
+from specviz.analysis.compare.comparison import Comparison, comparison_of, is_published
 from specviz.analysis.compare.verdict import Verdict, verdict_for
+from specviz.engine.recommended import launch_of
 from specviz.figures.compare import tables
 from specviz.formatting import UNKNOWN, short_name
+from specviz.runs.run import Setting
 from specviz.ui import address, text
 from specviz.ui.sources import runs
-from specviz.ui.sources.run_sets import Source
+from specviz.ui.sources.run_sets import Selection
 
 _TONES: dict[str, text.Tone] = {
     "wrong": "error", "unexplained": "warning", "numerics": "success", "identical": "success",
@@ -52,8 +53,8 @@ def credit() -> None:
     )
 
 
-def pick_verdict(source: Source) -> Verdict | None:
-    comparison, chosen = source.comparison, source.chosen
+def pick_verdict(source: Selection) -> Verdict | None:
+    comparison, chosen = comparison_of(source.runs), source.chosen
     if not comparison.entries:
         return None
     followed = next((e.cell.setting for e in comparison.entries if chosen in e.cell.traces), None)
@@ -65,14 +66,13 @@ def _verdicts(comparison: Comparison) -> Callable[[Setting], Verdict]:
     return cache(partial(verdict_for, comparison))
 
 
-def run_keys(source: Source, verdict: Verdict | None) -> list[str]:
+def run_keys(source: Selection, verdict: Verdict | None) -> list[str]:
     """Those that a verdict is about, its leader's first."""
     if verdict is None:
         return []
-    keys = dict(zip(source.traces, source.keys, strict=True))
-    cells = [entry.cell for entry in source.comparison.at(verdict.setting)]
+    cells = [entry.cell for entry in comparison_of(source.runs).at(verdict.setting)]
     cells.sort(key=lambda cell: (cell is not verdict.leader, not cell.speculates))
-    return [keys[trace] for cell in cells for trace in cell.traces]
+    return [source.key_of(trace) for cell in cells for trace in cell.traces]
 
 
 def _pick_setting(comparison: Comparison, followed: Setting | None) -> Setting:
@@ -99,8 +99,8 @@ def _box(field: str, label: str, values: list[str], default: str) -> str:
     return address.select(label, field, values, f"setting/{field}", default, shown)
 
 
-def show_answer(source: Source, verdict: Verdict) -> None:
-    comparison = source.comparison
+def show_answer(source: Selection, verdict: Verdict) -> None:
+    comparison = comparison_of(source.runs)
     show_verdict(comparison, verdict)
     if is_published([entry.cell for entry in comparison.at(verdict.setting)]):
         credit()
@@ -110,7 +110,7 @@ def show_answer(source: Source, verdict: Verdict) -> None:
 def show_verdict(comparison: Comparison, verdict: Verdict) -> None:
     text.headline(verdict.sentence)
     text.fine(" ".join([f"For {verdict.setting.label}.", *verdict.notes]))
-    launch = tables.launch_of(verdict.serve) if verdict.serve else None
+    launch = launch_of(verdict.serve)
     if launch:
         with st.container(gap="xsmall", key="launch_command"):
             # Not as bash, whose highlights are too pale to read on a light page.
@@ -120,7 +120,7 @@ def show_verdict(comparison: Comparison, verdict: Verdict) -> None:
         text.notice("\n".join(warnings), "warning")
 
 
-def show_correctness(comparison: Comparison, setting: Setting, source: Source) -> None:
+def show_correctness(comparison: Comparison, setting: Setting, source: Selection) -> None:
     entries = comparison.at(setting)
     checks = tables.checks_of(entries)
     if not checks:
@@ -129,7 +129,7 @@ def show_correctness(comparison: Comparison, setting: Setting, source: Source) -
     if worst := checks[0][1].worst:
         show_table(tables.divergence_table(entries))
         if st.button("Open the first of these in Explore", icon=":material/manage_search:"):
-            key = source.keys[source.traces.index(worst.answer.trace)]
+            key = source.key_of(worst.answer.trace)
             runs.open_in_explore(key, worst.answer.request, worst.round)
     elsewhere = [cell for cell in comparison.wrong if cell.setting != setting]
     if elsewhere:

@@ -15,8 +15,8 @@ from specviz.analysis.compare import cost_model
 from specviz.errors import InputError
 from specviz.figures import learn
 from specviz.figures.learn.facts import FIVE
-from specviz.library import saved_runs
-from specviz.trace.file import SUFFIX, read_header
+from specviz.library import cache, saved_runs
+from specviz.trace.file import SUFFIX
 from specviz.trace.header import Header
 from specviz.trace.model import Trace
 from specviz.ui import shell
@@ -64,8 +64,7 @@ def _example(name: str) -> Trace:
 
 
 def _setting(header: Header) -> tuple[object, ...]:
-    asked = (header.asked.get(name) for name in ("prompt_set", "concurrency"))
-    return header.model, provenance.hardware(header), *asked
+    return header.model, provenance.hardware(header), header.asked.get("concurrency")
 
 
 def _baselines(key: str, header: Header) -> dict[str, Trace]:
@@ -76,9 +75,13 @@ def _baselines(key: str, header: Header) -> dict[str, Trace]:
         known = {}
         for path in sorted(cell.path.parent.glob(f"*{SUFFIX}")):
             with suppress(InputError, OSError):
-                known[saved_runs.sweep_key(path)] = path, read_header(path)
+                known[saved_runs.sweep_key(path)] = path, cache.header(path)
     found: dict[str, Trace] = {}
-    for name, (path, other) in known.items():
+    prompt_set = header.asked.get("prompt_set")
+    # A prompt set of another name may hold the same prompts, so the name only gives the order.
+    order = sorted(known, key=lambda name: known[name][1].asked.get("prompt_set") != prompt_set)
+    for name in order:
+        path, other = known[name]
         alike = other.method == "baseline" and _setting(other) == _setting(header)
         if alike and other.asked.get("purpose") != "reference" and len(found) < _MOST_BASELINES:
             with suppress(InputError, OSError):

@@ -4,32 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 
 from specviz.analysis.profile.phase_trends import Group, by_n, differs_only_in_n
 from specviz.analysis.profile.phases import Budget, Scope, budget
 from specviz.engine.sweep.folder import list_sweeps
 from specviz.errors import InputError
-from specviz.importers.files import files_in
-from specviz.library import saved_runs
-from specviz.trace.file import read_header
+from specviz.library import cache, saved_runs
+from specviz.runs.inputs import files_in
 from specviz.trace.header import Header
 from specviz.trace.model import Trace
 from specviz.ui import shell
 
-Version = tuple[Path, int, int]
 
-
-@lru_cache(maxsize=4096)
-def _header(version: Version) -> Header:
-    return read_header(version[0])
-
-
-@lru_cache(maxsize=1024)
-def _budget(version: Version, scope: Scope) -> Budget | None:
+@cache.by_version(1024)
+def _budget(path: Path, scope: Scope) -> Budget | None:
     """Only this is kept, since a sweep's traces would push the chosen run out of memory."""
-    return budget(saved_runs.peek(version[0]), scope)
+    return budget(cache.peek(path), scope)
 
 
 def _files() -> list[Path]:
@@ -44,12 +35,10 @@ def _relatives(
     ours = trace.header
     for path in _files():
         with suppress(InputError, OSError):
-            facts = path.stat()
-            version = (path, facts.st_mtime_ns, facts.st_size)
-            header = _header(version)
+            header = cache.header(path)
             wanted = header.method == "baseline" or not baselines_only
             if wanted and header != ours and differs_only_in_n(ours, header):
-                yield header, _budget(version, scope)
+                yield header, _budget(path, scope)
 
 
 def groups_by_n(trace: Trace, scope: Scope) -> list[Group]:

@@ -9,6 +9,7 @@ from weakref import WeakSet
 import streamlit as st
 
 from specviz.errors import InputError
+from specviz.runs.inputs import Input
 from specviz.trace.model import Trace
 
 MOST_BYTES_EACH, MOST_BYTES_IN_ALL = 1_000_000_000, 4_000_000_000
@@ -20,28 +21,25 @@ class Held:
     """One visitor's. Traces count as they lie in memory, which is more than their files."""
 
     traces: dict[str, Trace] = field(default_factory=dict)
-    tables: dict[str, bytes] = field(default_factory=dict)
+    imports: dict[str, Input] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)
 
-    def add(self, key: str, content: Trace | bytes, name: str) -> None:
+    def add_trace(self, key: str, trace: Trace, name: str) -> None:
+        self._admit(key, sum(table.nbytes for table in trace.tables.values()), name)
+        self.traces[key] = trace
+
+    def add_import(self, given: Input, size: int) -> None:
+        self._admit(given.key, size, given.name)
+        self.imports[given.key] = given
+
+    def _admit(self, key: str, size: int, name: str) -> None:
         with _lock:
             _holders.add(self)
             if key not in self.sizes:
-                self.sizes[key] = self._admitted_bytes(content, name)
-        if isinstance(content, Trace):
-            self.traces[key] = content
-        else:
-            self.tables[key] = content
+                self._check_room(size, name)
+                self.sizes[key] = size
 
-    def drop_table(self, key: str) -> None:
-        with _lock:
-            del self.tables[key], self.sizes[key]
-
-    def _admitted_bytes(self, content: Trace | bytes, name: str) -> int:
-        if isinstance(content, Trace):
-            size: int = sum(table.nbytes for table in content.tables.values())
-        else:
-            size = len(content)
+    def _check_room(self, size: int, name: str) -> None:
         if size + sum(self.sizes.values()) > MOST_BYTES_EACH:
             raise InputError(
                 f"{name} was not kept: a viewer holds {MOST_BYTES_EACH / 1e9:g} GB of uploads for "
@@ -52,7 +50,6 @@ class Held:
                 f"{name} was not kept: this viewer's memory for uploads is full. Try again later, "
                 "or run specviz on your own machine."
             )
-        return size
 
 
 # A session that ends gives its share back.

@@ -3,93 +3,55 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from specviz import paths
-from specviz.analysis.baselines import with_speedup
-from specviz.analysis.compare.comparison import Comparison
-from specviz.analysis.runs import is_reference, results_of
 from specviz.engine.sweep import folder as sweeps
 from specviz.errors import InputError
-from specviz.importers import files
-from specviz.library import saved_runs
+from specviz.formatting import count_of
+from specviz.library import cache, saved_runs
+from specviz.runs.inputs import Input, files_in, traces_in
+from specviz.runs.run_set import RunSet
 from specviz.trace.model import Trace
 from specviz.ui import address, shell, text
-from specviz.ui.sources import runs
-from specviz.ui.sources import uploads as compare_uploads
+from specviz.ui.sources import runs, uploads
+from specviz.ui.sources.import_labels import label_form
 
 PUBLISHED = "published"
 _OPENED, _EXAMPLES, _PICKED = "opened", "examples", "picked"
 _CHOSEN, _ITEMS, _FOLLOWED = "chosen_source", "chosen_items", "followed_run"
+_MOST_NOTES = 12
 
 
-@dataclass(eq=False)
-class Source:
-    """`keys` runs beside `traces`. `references` are untimed passes, kept out of both.
+@dataclass(frozen=True)
+class Selection:
+    """What the Data picker holds. `key` is its place in the address."""
 
-    Sources that hold the same are equal, so that what was worked out from one serves the next.
-    """
-
-    key: str = PUBLISHED
-    traces: list[Trace] = field(default_factory=list)
-    keys: list[str] = field(default_factory=list)
-    references: list[Trace] = field(default_factory=list)
-    tables: list[pd.DataFrame] = field(default_factory=list)
-    table_versions: list[object] = field(default_factory=list)
-    sweep: Path | None = None
-
-    def _content(self) -> tuple[object, ...]:
-        return (*self.traces, *self.references, *self.table_versions)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Source) and self._content() == other._content()
-
-    def __hash__(self) -> int:
-        return hash(self._content())
+    key: str
+    runs: RunSet
+    sweep: Path | None
 
     @property
     def chosen(self) -> Trace | None:
         """The run that was chosen on another page, if it is among these."""
-        return dict(zip(self.keys, self.traces, strict=True)).get(runs.chosen_key() or "")
+        key = runs.chosen_key()
+        return next((run.trace for run in self.runs if key in run.inputs), None)
 
-    @property
-    def comparison(self) -> Comparison:
-        return _comparison(self)
-
-    @cached_property
-    def results(self) -> pd.DataFrame:
-        """A row for each trace, in their order, and then the rows of the tables."""
-        parts = [results_of(self.traces), *map(with_speedup, self.tables)]
-        return pd.concat(parts, ignore_index=True)
-
-    def add(self, key: str, trace: Trace) -> None:
-        if is_reference(trace):
-            self.references.append(trace)
-        else:
-            self.traces.append(trace)
-            self.keys.append(key)
-
-    def add_table(self, version: object, table: pd.DataFrame) -> None:
-        self.tables.append(table)
-        self.table_versions.append(version)
-
-
-@lru_cache(maxsize=4)
-def _comparison(source: Source) -> Comparison:
-    return Comparison([*source.traces, *source.references], source.tables)
+    def key_of(self, trace: Trace) -> str:
+        return self.runs.by_trace[trace].inputs[0]
 
 
 @dataclass(frozen=True)
 class _Offer:
     label: str
-    fill: Callable[[Source], None]
+    inputs: Callable[[], Iterable[Input]]
+    sweep: Path | None = None
 
 
 def _remember(key: str, items: Sequence[str] = ()) -> None:
@@ -112,7 +74,7 @@ def top_row() -> DeltaGenerator:
     return st.container(horizontal=True, vertical_alignment="bottom")
 
 
-def pick_source(row: DeltaGenerator, published: bool = False) -> Source:
+def pick_source(row: DeltaGenerator, published: bool = False) -> Selection:
     """Draws the picker in `row`. With `published`, a new user gets the empty `PUBLISHED`."""
     offers = _offers(published)
     asked, linked = address.get("data"), st.query_params.get("run")
@@ -137,9 +99,12 @@ def pick_source(row: DeltaGenerator, published: bool = False) -> Source:
         _open_button()
     if asked is not None and asked not in offers and asked != PUBLISHED:
         text.notice("The data that this address names is not on this machine.", "warning")
-    source = Source(wanted)
-    offers[wanted].fill(source)
-    return source
+    loaded = cache.run_set(*offers[wanted].inputs())
+    for note in loaded.notes[:_MOST_NOTES]:
+        text.fine(note)
+    if unshown := loaded.notes[_MOST_NOTES:]:
+        text.fine(f"specviz compare gives {count_of(len(unshown), 'more note')}.")
+    return Selection(wanted, loaded, offers[wanted].sweep)
 
 
 def _follow(run: str, offers: dict[str, _Offer]) -> None:
@@ -162,71 +127,60 @@ def settle(shown: Sequence[str]) -> None:
 
 
 def _offers(published: bool) -> dict[str, _Offer]:
-    offers = (
-        {_OPENED: _Offer("Files on the command line", _fill_opened)} if paths.opened_files() else {}
-    )
+    offers = {}
+    if opened := paths.opened_files():
+        sweep = next((path for path in opened if (path / sweeps.STATE).exists()), None)
+        offers[_OPENED] = _Offer("Files on the command line", _opened_inputs, sweep)
     for folder in [] if shell.viewer_only() else sweeps.list_sweeps():
-        offers[f"sweep/{folder.name}"] = _Offer(
-            f"Sweep: {folder.name}", partial(_fill_sweep, folder)
-        )
+        cells = partial(sweep_inputs, folder)
+        offers[f"sweep/{folder.name}"] = _Offer(f"Sweep: {folder.name}", cells, folder)
     if published:
-        offers[PUBLISHED] = _Offer("Published: best speedups on MI300X and MI355X", lambda _: None)
-    if files.traces_in(paths.examples_dir()):
-        offers[_EXAMPLES] = _Offer("The bundled examples", _fill_examples)
-    for key, label in _table_labels().items():
-        offers[key] = _Offer(label, partial(_fill_table, key))
-    return offers | {_PICKED: _Offer("Runs and tables that I choose…", _fill_picked)}
+        offers[PUBLISHED] = _Offer("Published: best speedups on MI300X and MI355X", list)
+    if traces_in(paths.examples_dir()):
+        offers[_EXAMPLES] = _Offer("The bundled examples", _example_inputs)
+    tables = _table_labels()
+    for key, label in tables.items():
+        offers[key] = _Offer(label, partial(_import_inputs, key))
+    picked = _Offer("Runs and tables that I choose…", partial(_picked_inputs, tables))
+    return offers | {_PICKED: picked}
 
 
-@st.cache_resource(show_spinner=False, max_entries=2048)
-def _cached(path: Path, version: tuple[int, int]) -> Trace | pd.DataFrame:
-    return saved_runs.load(path) if files.holds_trace(path) else compare_uploads.opened(path)
+def _file_inputs(files: dict[str, Path]) -> Iterator[Input]:
+    """`files` are by key. One that is damaged is named, and does not hide the rest."""
+    names = Counter(path.name for path in files.values())
+    for key, path in files.items():
+        try:
+            yield Input(key, path.name if names[path.name] == 1 else str(path), cache.content(path))
+        except (InputError, OSError) as error:
+            text.notice(f"Left out: {error}", "warning")
 
 
-def _add_file(source: Source, key: str, path: Path) -> None:
-    """One damaged file must not hide the rest."""
-    try:
-        facts = path.stat()
-        content = _cached(path, version := (facts.st_mtime_ns, facts.st_size))
-    except (InputError, OSError) as error:
-        text.notice(f"Left out: {error}", "warning")
-        return
-    if isinstance(content, Trace):
-        source.add(key, content)
-    else:
-        source.add_table((path, version), content)
+def _opened_inputs() -> Iterator[Input]:
+    given = enumerate(paths.opened_files(), 1)
+    keys = {path: f"{_OPENED}/{number}" for number, path in given}
+    files = files_in(paths.opened_files())
+    return _file_inputs({keys.get(path) or saved_runs.sweep_key(path): path for path in files})
 
 
-def _fill_opened(source: Source) -> None:
-    keys = {
-        run.path: run.key for run in saved_runs.list_runs(with_saved=False) if run.kind == _OPENED
-    }
-    for path in files.files_in(paths.opened_files()):
-        _add_file(source, keys.get(path) or saved_runs.sweep_key(path), path)
-    source.sweep = next(
-        (path for path in paths.opened_files() if (path / sweeps.STATE).exists()), None
-    )
+def sweep_inputs(folder: Path) -> Iterator[Input]:
+    return _file_inputs({saved_runs.sweep_key(path): path for path in traces_in(folder)})
 
 
-def _fill_sweep(folder: Path, source: Source) -> None:
-    source.sweep = folder
-    for path in files.traces_in(folder):
-        _add_file(source, saved_runs.sweep_key(path), path)
+def _example_inputs() -> Iterator[Input]:
+    listed = saved_runs.list_runs(with_saved=False)
+    return _file_inputs({run.key: run.path for run in listed if run.kind == "example"})
 
 
-def _fill_examples(source: Source) -> None:
-    for run in saved_runs.list_runs(with_saved=False):
-        if run.kind == "example":
-            _add_file(source, run.key, run.path)
-
-
-def _fill_table(key: str, source: Source) -> None:
-    source.add_table(key, compare_uploads.table(key))
+def _import_inputs(key: str) -> list[Input]:
+    """Also draws the form in which the user says what the file does not."""
+    given = uploads.load_import(key)
+    label_form(given)
+    return [given]
 
 
 def _table_labels() -> dict[str, str]:
     """Tables of one name are told apart by the start of their digests."""
-    names = compare_uploads.tables()
+    names = uploads.import_names()
     uses = Counter(names.values())
     return {
         key: f"Table: {name}" + (f" ({key[6:10]})" if uses[name] > 1 else "")
@@ -234,36 +188,49 @@ def _table_labels() -> dict[str, str]:
     }
 
 
-def _fill_picked(source: Source) -> None:
-    choices, tables = runs.choices(), _table_labels()
+def _picked_inputs(tables: dict[str, str]) -> list[Input]:
+    choices = runs.choices()
     labels = {key: choice.label for key, choice in choices.items()} | tables
-    items = [key for key in dict.fromkeys(st.session_state.get(_ITEMS, ())) if key in labels]
-    st.session_state["items_box"] = items
+    asked = list(dict.fromkeys(st.session_state.get(_ITEMS, ())))
+    items = st.session_state["items_box"] = [key for key in asked if key in labels]
     st.multiselect(
         "Runs and tables", list(labels), format_func=labels.__getitem__, key="items_box",
         placeholder="Choose a baseline and the runs to hold against it",
         on_change=lambda: choose(_PICKED, st.session_state["items_box"]),
     )  # fmt: skip
+    say_missing(len(asked) - len(items))
+    inputs = []
     for key in items:
         with text.showing_errors():
             if key in tables:
-                _fill_table(key, source)
+                inputs += _import_inputs(key)
             else:
-                source.add(key, choices[key].load())
+                inputs.append(Input(key, labels[key], choices[key].load()))
+    return inputs
+
+
+def say_missing(count: int) -> None:
+    """A run that is gone would otherwise change the answer in silence."""
+    if count:
+        text.notice(
+            f"This address names {count_of(count, 'more run')} than the library holds now, so the "
+            "page may not show what it did. Look under Recently deleted on the Traces page.",
+            "warning",
+        )
 
 
 def _open_button() -> None:
     opened = st.session_state.setdefault("sources_opened", 0)
     with st.popover("Open", icon=":material/folder_open:", key=f"open_source/{opened}"):
-        uploads = st.file_uploader(
+        files = st.file_uploader(
             "Traces, results tables, benchmark output or server logs",
             accept_multiple_files=True,
             key=f"upload_source/{opened}",
         )
-        if not uploads:
+        if not files:
             return
         with text.showing_errors():
-            keys = [compare_uploads.keep(file.getvalue(), file.name) for file in uploads]
+            keys = [uploads.keep(file.getvalue(), file.name) for file in files]
             picking = st.session_state.get(_CHOSEN) == _PICKED
             if len(keys) == 1 and keys[0].startswith("table/") and not picking:
                 choose(keys[0])

@@ -123,16 +123,12 @@ def run_picker(suits: Callable[[Choice], bool] = lambda _: True) -> Choice | Non
     return offered[wanted]
 
 
-def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:12]
-
-
 def keep_upload(data: bytes, name: str, parsed: Trace | None = None) -> str:
     """Returns the trace's key. A viewer's stays in their session."""
     if not shell.viewer_only():
         return saved_runs.add(data, name)
-    key = f"upload/{digest(data)}"
-    held_uploads.mine().add(key, parsed or parse_trace(io.BytesIO(data), name), name)
+    key = f"upload/{hashlib.sha256(data).hexdigest()[:12]}"
+    held_uploads.mine().add_trace(key, parsed or parse_trace(io.BytesIO(data), name), name)
     return key
 
 

@@ -11,26 +11,27 @@ import streamlit as st
 
 from specviz.errors import InputError
 from specviz.importers import saved
-from specviz.importers.files import Content
-from specviz.importers.imported import Imported
+from specviz.library import cache
+from specviz.runs.inputs import Input
 from specviz.trace.model import Trace
 from specviz.ui import address, diagnosis, shell, text
 from specviz.ui.charts import show_figure
 from specviz.ui.export_menu import export_menu
+from specviz.ui.sources.run_sets import say_missing
 from specviz.ui.traces import edits
 from specviz.ui.traces import figures as library_figures
-from specviz.ui.traces.entries import Entry
+from specviz.ui.traces.entries import LibraryItem
 from specviz.ui.traces.listing import distinct_names
 
 _TOGETHER = "library_together"
 
 
-def show_entry(entry: Entry, entries: Sequence[Entry]) -> None:
+def show_entry(entry: LibraryItem, entries: Sequence[LibraryItem]) -> None:
     try:
         if entry.damage:
             raise InputError(entry.damage)
         with st.spinner("Reading"):
-            contents = entry.load()
+            contents = list(entry.load())
     except (InputError, OSError) as error:
         text.headline("This file cannot be opened.")
         _title(entry)
@@ -46,43 +47,46 @@ def show_entry(entry: Entry, entries: Sequence[Entry]) -> None:
         _actions(entry, [], {})
 
 
-def _diagnosed(entry: Entry, contents: list[Content], others: Sequence[Entry]) -> None:
+def _diagnosed(entry: LibraryItem, contents: list[Input], others: Sequence[LibraryItem]) -> None:
     others = [other for other in others if not other.damage]
-    together = [other for other in others if other.key in address.get_all("with")]
-    sources = [*contents, *(content for other in together for content in other.load())]
-    found = diagnosis.diagnosis_of(sources)
+    asked = set(address.get_all("with")) - {entry.key}
+    together = [other for other in others if other.key in asked]
+    try:
+        runs = cache.run_set(*contents, *(one for other in together for one in other.load()))
+    except InputError as error:
+        text.headline("These cannot be read as runs.")
+        _title(entry)
+        text.notice(str(error), "error")
+        _actions(entry, contents, {})
+        _together_box(others, together)
+        return
+    found = diagnosis.diagnosis_of(runs)
     # Of many runs, the worst finding would pass for a verdict on all.
-    lone = not together and (
-        entry.is_trace or (isinstance(contents[0], list) and len(contents[0]) == 1)
-    )
+    lone = len(runs) == 1 and runs[0].source != "table"
     text.headline(f"{found.findings[0].title}." if found.alarmed and lone else found.headline)
     _title(entry)
+    say_missing(len(asked) - len(together))
     action_row = st.container()
-    run = _one_run(entry, contents[0])
+    own = [run for run in runs if entry.key in run.inputs and run.source != "table"]
+    run = library_figures.pick_run(own) if own else None
     figures = library_figures.figures_of(run) if run else {}
     with action_row:
         _actions(entry, contents, figures)
     if run:
         library_figures.show_numbers(run)
     with st.container(key="library_findings"):
-        diagnosis.show_findings(sources)
+        diagnosis.show_findings(runs)
     if run:
         library_figures.show_limits(run)
     else:
-        text.fine("This holds several runs. Open it in Compare or Acceptance for their figures.")
+        text.fine("Open this in Compare or Acceptance for the figures of its runs.")
     _together_box(others, together)
     for title, figure in figures.items():
         show_figure(figure, f"library/{title}")
     _stored(entry, contents)
 
 
-def _one_run(entry: Entry, content: Content) -> Trace | Imported | None:
-    if isinstance(content, list):
-        return library_figures.pick_run(content)
-    return content if isinstance(content, Trace) and not entry.is_sweep else None
-
-
-def _title(entry: Entry) -> None:
+def _title(entry: LibraryItem) -> None:
     notes = f'<span class="sv-notes">{escape(entry.notes)}</span>' if entry.notes else ""
     st.html(
         f'<p class="sv-entry"><strong>{escape(entry.name)}</strong> '
@@ -90,7 +94,7 @@ def _title(entry: Entry) -> None:
     )
 
 
-def _links(entry: Entry) -> None:
+def _links(entry: LibraryItem) -> None:
     data = "opened" if entry.key.startswith("opened/") else entry.key
     place = {"run": entry.key} if entry.is_trace else {"data": data}
     pages = ("explore", "learn", "acceptance", "compare", "profile")
@@ -100,22 +104,24 @@ def _links(entry: Entry) -> None:
             st.page_link(shell.page_file(page), label=title, icon=icon, query_params=place)
 
 
-def _stored(entry: Entry, contents: Sequence[Content]) -> None:
+def _stored(entry: LibraryItem, contents: Sequence[Input]) -> None:
     """Export writes a trace. Anything else is offered as stored: of a log, what was read of it."""
     if not entry.own or entry.path is None:
         return
     text.fine(f"Stored as {entry.path}")
     if entry.path.is_file() and not (contents and entry.is_trace):
         name = entry.path.name + (
-            saved.SUFFIX if contents and isinstance(contents[0], list) else ""
+            saved.SUFFIX if contents and isinstance(contents[0].content, list) else ""
         )
         st.download_button(
             "Download the stored file", entry.path.read_bytes, name, on_click="ignore"
         )
 
 
-def _actions(entry: Entry, contents: Sequence[Content], figures: Mapping[str, go.Figure]) -> None:
-    traces = [content for content in contents if isinstance(content, Trace)]
+def _actions(
+    entry: LibraryItem, contents: Sequence[Input], figures: Mapping[str, go.Figure]
+) -> None:
+    traces = [one.content for one in contents if isinstance(one.content, Trace)]
     with st.container(horizontal=True, vertical_alignment="center"):
         if contents or (entry.is_sweep and not entry.damage):
             _links(entry)
@@ -129,7 +135,7 @@ def _actions(entry: Entry, contents: Sequence[Content], figures: Mapping[str, go
             edits.delete_button(entry)
 
 
-def _together_box(others: Sequence[Entry], together: Sequence[Entry]) -> None:
+def _together_box(others: Sequence[LibraryItem], together: Sequence[LibraryItem]) -> None:
     names = distinct_names(others)
     st.session_state[_TOGETHER] = [entry.key for entry in together]
     st.multiselect(

@@ -13,7 +13,7 @@ from specviz.errors import InputError, SpecvizError
 from specviz.library import labels, trash
 from specviz.ui import shell, text
 from specviz.ui.traces import listing
-from specviz.ui.traces.entries import Entry
+from specviz.ui.traces.entries import LibraryItem
 
 _ERROR, _DELETED = "library_error", "library_deleted"
 _FIELD_PX = 440
@@ -35,7 +35,7 @@ def _save(change: Callable[[str, str], None], key: str, box: str) -> None:
         change(key, st.session_state[box])
 
 
-def label_fields(entry: Entry) -> None:
+def label_fields(entry: LibraryItem) -> None:
     """Each is saved as it is left."""
     name, notes = f"name/{entry.key}", f"notes/{entry.key}"
     st.session_state[name] = entry.name[: labels.LONGEST["name"]]
@@ -59,7 +59,7 @@ def label_fields(entry: Entry) -> None:
     )
 
 
-def _delete(entry: Entry) -> None:
+def _delete(entry: LibraryItem) -> None:
     with _noting_errors():
         folder = entry.path if entry.is_sweep and entry.path and entry.path.exists() else None
         if folder and sweeps.is_running(folder):
@@ -70,7 +70,7 @@ def _delete(entry: Entry) -> None:
         listing.known_missing().add(entry.key)
 
 
-def delete_button(entry: Entry) -> None:
+def delete_button(entry: LibraryItem) -> None:
     """It has the entry's key, so that a double click cannot reach the next entry."""
     key = f"delete/{entry.key}"
     st.button("Delete", icon=":material/delete:", on_click=_delete, args=(entry,), key=key)

@@ -2,42 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache, partial
 from pathlib import Path
 
-import pandas as pd
-import streamlit as st
-
 from specviz import paths
 from specviz.analysis import provenance
 from specviz.engine.sweep import folder as sweeps
 from specviz.errors import InputError
 from specviz.formatting import count_of, short_name
-from specviz.importers import files
-from specviz.importers.files import Content
-from specviz.importers.imported import KINDS, Imported
-from specviz.library import labels, saved_runs, store
+from specviz.library import cache, imports, labels, saved_runs
 from specviz.methods import describe
+from specviz.runs.inputs import Input
+from specviz.runs.run import UNKNOWN_METHOD, UNKNOWN_MODEL, Run
+from specviz.runs.run_set import load
 from specviz.trace.header import Header
+from specviz.trace.model import Trace
 from specviz.ui import address, shell
 from specviz.ui.sources import runs, uploads
+from specviz.ui.sources.run_sets import sweep_inputs
 
 _ORIGINS = {"opened": "On the command line", "example": "Example", "sweep": "Cell of a sweep"}
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
-class Entry:
+class LibraryItem:
     """An `own` entry lies in the data folder, and can be renamed and deleted."""
 
     key: str
     name: str
     origin: str
-    load: Callable[[], list[Content]]
+    load: Callable[[], Iterable[Input]]
     about: str = ""
     is_trace: bool = False
     own: bool = False
@@ -61,7 +60,7 @@ class Entry:
         return all(word in known for word in query.casefold().split())
 
 
-def list_entries() -> list[Entry]:
+def list_entries() -> list[LibraryItem]:
     """Files on the command line, then the user's own from the newest, then the examples."""
     owner = not shell.viewer_only()
     cell = saved_runs.find_sweep_run(address.get("run") or "") if owner else None
@@ -74,7 +73,7 @@ def list_entries() -> list[Entry]:
     return sorted(found, key=lambda entry: (entry.key.startswith("example/"), entry.own))
 
 
-def _as_the_user_left_it(entry: Entry) -> Entry:
+def _as_the_user_left_it(entry: LibraryItem) -> LibraryItem:
     label, when = labels.read(entry.key), entry.when
     if when is None and entry.path:
         with suppress(OSError):
@@ -83,17 +82,20 @@ def _as_the_user_left_it(entry: Entry) -> Entry:
     return replace(entry, name=label.name or entry.name, notes=notes, when=when)
 
 
-def _of_header(key: str, origin: str, header: Header, load: Callable[[], list[Content]]) -> Entry:
+def _of_header(key: str, origin: str, header: Header, read: Callable[[], Trace]) -> LibraryItem:
     setup = provenance.run_label(header)
     about = [setup if header.name else None, None if header.finished else "not finished"]
-    name, notes = header.name or setup, labels.notes_of(header)
-    return Entry(key, name, origin, load, " · ".join(filter(None, about)), True, notes=notes)
+    name, notes = header.name or setup, header.notes or ""
+    caption = " · ".join(filter(None, about))
+    return LibraryItem(
+        key, name, origin, lambda: [Input(key, name, read())], caption, True, notes=notes
+    )
 
 
-def _of_run(run: saved_runs.Run) -> Entry:
+def _of_run(run: saved_runs.ListedTrace) -> LibraryItem:
     own = "Uploaded" if run.key.startswith("saved/upload-") else "Recorded"
     origin = _ORIGINS.get(run.kind, own)
-    entry = _of_header(run.key, origin, run.header, lambda: [saved_runs.load(run.path)])
+    entry = _of_header(run.key, origin, run.header, partial(saved_runs.load, run.path))
     if run.kind == "example":
         about = "shows the mechanism, not the speed" if run.header.demonstration else ""
         entry = replace(entry, name=runs.example_name(run.header), about=about)
@@ -105,86 +107,85 @@ def _of_run(run: saved_runs.Run) -> Entry:
     return replace(entry, own=run.kind == "saved", path=run.path)
 
 
-def _of_damaged(file: saved_runs.Damaged) -> Entry:
-    return Entry(file.key, file.path.name, "", list, own=True, path=file.path, damage=file.cause)
+def _of_damaged(file: saved_runs.Damaged) -> LibraryItem:
+    return LibraryItem(
+        file.key, file.path.name, "", list, own=True, path=file.path, damage=file.cause
+    )
 
 
-def _uploads(listed: set[str]) -> Iterator[Entry]:
+def _uploads(listed: set[str]) -> Iterator[LibraryItem]:
     """A viewer's traces, which are in their session alone."""
     for key, choice in runs.choices().items() if shell.viewer_only() else ():
         if key not in listed:
-            trace = choice.load()
-            yield _of_header(key, "Uploaded", trace.header, partial(list, [trace]))
+            yield _of_header(key, "Uploaded", choice.load().header, choice.load)
 
 
-@st.cache_resource(show_spinner=False, max_entries=1024)
-def _opened(path: Path, version: int) -> Content:
-    return files.open_file(path)
-
-
-def _read(path: Path) -> Content:
-    return _opened(path, path.stat().st_mtime_ns)
-
-
-def _of_import(key: str, name: str, read: Callable[[], Content]) -> Entry:
+def _of_import(key: str, name: str, read: Callable[[], Input]) -> LibraryItem:
     try:
-        content = read()
+        given = read()
     except (InputError, OSError) as error:
-        return Entry(key, name, "", list, damage=str(error))
-    if isinstance(content, pd.DataFrame):
-        return Entry(key, name, "Results table", lambda: [content], count_of(len(content), "row"))
+        return LibraryItem(key, name, "", list, damage=str(error))
+    content = given.content
+    if isinstance(content, Trace):
+        return LibraryItem(
+            key, name, "", list, damage=f"{name} is a trace. Upload it again as one."
+        )
     if not isinstance(content, list):
-        return Entry(key, name, "", list, damage=f"{name} is a trace. Upload it again as one.")
-    kinds = ", ".join(dict.fromkeys(KINDS[run.kind] for run in content))
-    about = count_of(len(content), "run") if len(content) > 1 else setup_of(content[0])
-    return Entry(key, Path(content[0].name).name, kinds, lambda: [content], about)
-
-
-def setup_of(run: Imported) -> str:
-    n = run.num_speculative_tokens
-    method = [run.method and describe(run.method).label, f"N={n}" if n else None]
-    parts = [run.model and short_name(run.model), ", ".join(filter(None, method))]
-    return " · ".join(filter(None, parts))
-
-
-def _imports(owner: bool) -> Iterator[Entry]:
-    for key, name in uploads.tables().items():
-        stored = key.partition("/")[2]
-        if owner:
-            path = store.folder(store.FOLDERS["table"]) / stored
-            yield replace(_of_import(key, name, partial(_read, path)), own=True, path=path)
-        else:
-            yield _of_import(key, name, partial(uploads.content_of, key))
-
-
-def _opened_imports() -> Iterator[Entry]:
-    for number, path in enumerate(paths.opened_files(), 1):
-        with suppress(InputError):
-            if path.is_file() and not files.holds_trace(path):
-                yield _of_import(f"opened/{number}", path.name, partial(_read, path))
+        return LibraryItem(
+            key, name, "Results table", lambda: [given], count_of(len(content), "row")
+        )
+    kinds = ", ".join(dict.fromkeys(run.source for run in content))
+    return LibraryItem(key, name, kinds, lambda: [given], _about_import(given))
 
 
 @lru_cache(maxsize=1024)
-def _sweep_facts(folder: Path, version: int) -> tuple[str, str]:
+def _about_import(given: Input) -> str:
+    try:
+        found = load(given)
+    except InputError:
+        return ""  # Opening it gives the cause.
+    return count_of(len(found), "run") if len(found) > 1 else setup_of(found[0])
+
+
+def setup_of(run: Run) -> str:
+    """The model, the method and N, as far as they are known."""
+    n = run.num_speculative_tokens
+    method = [run.method != UNKNOWN_METHOD and describe(run.method).label, n and f"N={n}"]
+    model = run.target != UNKNOWN_MODEL and short_name(run.target)
+    return " · ".join(filter(None, [model or "", ", ".join(part for part in method if part)]))
+
+
+def _imports(owner: bool) -> Iterator[LibraryItem]:
+    for key, name in uploads.import_names().items():
+        entry = _of_import(key, name, partial(uploads.load_import, key))
+        yield replace(entry, own=True, path=imports.path_of(key)) if owner else entry
+
+
+def _opened_imports() -> Iterator[LibraryItem]:
+    def read(key: str, path: Path) -> Input:
+        return Input(key, path.name, cache.content(path))
+
+    for number, path in enumerate(paths.opened_files(), 1):
+        key = f"opened/{number}"
+        with suppress(InputError):
+            if path.is_file() and not cache.holds_trace(path):
+                yield _of_import(key, path.name, partial(read, key, path))
+
+
+@cache.by_version(1024)
+def _sweep_facts(folder: Path) -> tuple[str, str]:
     status = sweeps.status(folder, running=False)
     return status.name, status.text
 
 
-def _cells(folder: Path) -> list[Content]:
-    """Compare names a damaged cell; here it must only not hide the rest."""
-    cells = []
-    for path in files.traces_in(folder):
-        with suppress(InputError):
-            cells.append(_read(path))
-    return cells
-
-
-def _sweeps() -> Iterator[Entry]:
+def _sweeps() -> Iterator[LibraryItem]:
     for folder in sweeps.list_sweeps():
-        entry = Entry(f"sweep/{folder.name}", folder.name, "Sweep", partial(_cells, folder))
+        entry = LibraryItem(
+            f"sweep/{folder.name}", folder.name, "Sweep", partial(sweep_inputs, folder)
+        )
         entry = replace(entry, own=True, path=folder)
         try:
-            name, about = _sweep_facts(folder, folder.stat().st_mtime_ns)
+            name, about = _sweep_facts(folder)
             yield replace(entry, name=name, about=about)
         except (InputError, OSError) as error:
             yield replace(entry, damage=str(error))

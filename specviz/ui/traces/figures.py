@@ -4,74 +4,58 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from html import escape
-from typing import Any
 
 import plotly.graph_objects as go
 import streamlit as st
 
-from specviz.analysis import imported_runs, provenance
-from specviz.analysis.caching import per_trace
-from specviz.analysis.summary import summarise
 from specviz.figures.traces import overview
 from specviz.formatting import number, percent
 from specviz.glossary import GLOSSARY
-from specviz.importers.imported import KINDS, Imported
-from specviz.trace.model import Trace
+from specviz.runs.imported_figures import estimated_accepted_length
+from specviz.runs.run import Run
 from specviz.ui import address, text
 from specviz.ui.traces.entries import setup_of
 
-_trace_summary = per_trace(summarise)
 
-
-def summary_of(run: Trace | Imported) -> dict[str, Any]:
-    return _trace_summary(run) if isinstance(run, Trace) else imported_runs.summarise(run)
-
-
-def pick_run(found: Sequence[Imported]) -> Imported:
-    """Of the several that a file may hold."""
-    if len(found) == 1:
-        return found[0]
+def pick_run(runs: Sequence[Run]) -> Run:
+    """Draws a picker if a file holds several runs, and returns the chosen one."""
+    if len(runs) == 1:
+        return runs[0]
     names = {
-        str(n): f"{n}. {setup_of(run) or KINDS[run.kind]}, from line {run.line:,}"
-        for n, run in enumerate(found, 1)
+        str(place): " · ".join(filter(None, [f"{place}. {run.name}", setup_of(run)]))
+        for place, run in enumerate(runs, 1)
     }
     chosen = address.select(
         "Figures of the run", "part", list(names), "library_part", format_func=names.__getitem__
     )
     address.keep()
-    return found[int(chosen) - 1]
+    return runs[int(chosen) - 1]
 
 
-def show_numbers(run: Trace | Imported) -> None:
-    found, numbers = summary_of(run), []
-    if estimate := found.get("estimated_accepted_length"):
+def show_numbers(run: Run) -> None:
+    numbers = []
+    if estimate := run.imported and estimated_accepted_length(run.imported):
         numbers.append(("Accepted length, estimated", number(estimate), "mean accepted length"))
-    elif found["method"] != "baseline":
+    elif run.speculates:
         numbers += [
-            ("Mean accepted length", number(found["mean_accepted_length"]), "mean accepted length"),
-            ("Acceptance rate", percent(found["acceptance_rate"]), "acceptance rate"),
-            ("Rounds with a draft", number(found["rounds"], ","), "round"),
+            ("Mean accepted length", number(run.mean_accepted_length), "mean accepted length"),
+            ("Acceptance rate", percent(run.acceptance_rate), "acceptance rate"),
+            ("Rounds with a draft", number(run.rounds, ",.0f"), "round"),
         ]
-    numbers.append(("Tokens a second", number(found["output_tok_s"], ",.1f"), "throughput"))
+    # A log's throughput cannot be compared with another's, but it is still what the server did.
+    tok_s = run.imported.speed.output_tok_s if run.imported else run.output_tok_s
+    numbers.append(("Tokens a second", number(tok_s, ",.1f"), "throughput"))
     text.numbers((label, value, GLOSSARY[term]) for label, value, term in numbers)
 
 
-def figures_of(run: Trace | Imported) -> dict[str, go.Figure]:
+def figures_of(run: Run) -> dict[str, go.Figure]:
     """By title; only those that the run can fill."""
-    found, miniature = summary_of(run), isinstance(run, Trace) and run.header.demonstration
-    figures = [
-        overview.kept_by_position(found, miniature) if found["per_position"] else None,
-        overview.length_over_time(run) if isinstance(run, Imported) else None,
-    ]
+    figures = [overview.kept_by_position(run), overview.length_over_time(run)]
     return {figure.layout.meta["title"]: figure for figure in figures if figure is not None}
 
 
-def show_limits(run: Trace | Imported) -> None:
-    if isinstance(run, Trace):
-        limits = [*provenance.warnings(run.header), *summary_of(run)["notes"]]
-    else:
-        limits = [*run.limits, *run.notes]
-    if limits:
+def show_limits(run: Run) -> None:
+    if run.lacks:
         text.section("What this source cannot tell")
-        items = "".join(f"<li>{escape(limit)}</li>" for limit in limits)
+        items = "".join(f"<li>{escape(limit)}</li>" for limit in run.lacks)
         st.html(f'<ul class="sv-limits">{items}</ul>')

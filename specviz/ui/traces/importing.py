@@ -5,7 +5,8 @@ from __future__ import annotations
 import streamlit as st
 
 from specviz.errors import SpecvizError
-from specviz.ui import text
+from specviz.runs.inputs import Input
+from specviz.ui import address, text
 from specviz.ui.sources import uploads
 from specviz.ui.traces import listing
 
@@ -13,16 +14,16 @@ PASTED_NAME = "Pasted text"
 _TEXT, _TURN, _ERRORS = "pasted_text", "library_uploads", "library_import_errors"
 
 
-def _keep(data: bytes, name: str) -> bool:
+def _keep(data: bytes, name: str) -> str | None:
     try:
         key = uploads.keep(data, name)
     except (SpecvizError, OSError) as error:
         cause = f"{name} was not kept: {error.strerror}." if isinstance(error, OSError) else error
         st.session_state.setdefault(_ERRORS, []).append(str(cause))
-        return False
+        return None
     listing.choose(key, is_trace=not key.startswith("table/"))
     st.session_state["library_search"] = ""
-    return True
+    return key
 
 
 def _take_paste() -> None:
@@ -33,10 +34,19 @@ def _take_paste() -> None:
         st.session_state[_TEXT] = ""
 
 
+def _holds_snapshots(given: Input) -> bool:
+    return isinstance(given.content, list) and any(run.counters for run in given.content)
+
+
 def _take_uploads(box: str) -> None:
     """One bad file does not stop the others."""
-    for file in st.session_state[box] or ():
-        _keep(file.getvalue(), file.name)
+    keys = [_keep(file.getvalue(), file.name) for file in st.session_state[box] or ()]
+    kept = [uploads.load_import(key) for key in keys if key and key.startswith("table/")]
+    # Snapshots of /metrics that come together stand for what lies between them.
+    snapshots = [one.key for one in kept if _holds_snapshots(one)]
+    if len(snapshots) > 1:
+        listing.choose(snapshots[-1], is_trace=False)
+        address.edit(**{"with": snapshots[:-1]})
     st.session_state[_TURN] += 1
 
 

@@ -9,9 +9,10 @@ from pathlib import Path
 import streamlit as st
 
 from specviz.formatting import count_of, one_line
+from specviz.library.imports import unused_name
 from specviz.ui import address, shell, text
 from specviz.ui.sources import runs
-from specviz.ui.traces.entries import Entry
+from specviz.ui.traces.entries import LibraryItem
 
 _MOST_LISTED, _LONGEST_LINE, _HEIGHT_PX = 200, 160, 430
 _BOX = "library_choice"
@@ -36,7 +37,7 @@ def known_missing() -> set[str]:
     return keys
 
 
-def chosen(entries: Sequence[Entry]) -> Entry | None:
+def chosen(entries: Sequence[LibraryItem]) -> LibraryItem | None:
     by_key = {entry.key: entry for entry in entries}
     asked = address.get("data") or address.get("run")
     if asked and asked not in by_key and asked not in known_missing():
@@ -52,23 +53,18 @@ def as_code(line: str) -> str:
     return f"{fence} {line} {fence}"
 
 
-def distinct_names(entries: Sequence[Entry]) -> dict[str, str]:
-    """Streamlit tells options apart by their labels."""
+def distinct_names(entries: Sequence[LibraryItem]) -> dict[str, str]:
+    """Streamlit tells options apart by their labels. The oldest of one name keeps it unnumbered."""
     names: dict[str, str] = {}
     taken: set[str] = set()
-    for entry in entries:
-        name = short = one_line(entry.name, _LONGEST_LINE - 10)
-        copies = 1
-        while name in taken:
-            copies += 1
-            name = f"{short} ({copies})"
-        names[entry.key] = name
-        taken.add(name)
-    return names
+    for entry in reversed(entries):
+        names[entry.key] = unused_name(one_line(entry.name, _LONGEST_LINE - 10), taken)
+        taken.add(names[entry.key])
+    return dict(reversed(names.items()))
 
 
 @st.fragment
-def show_list(entries: Sequence[Entry], current: Entry | None) -> None:
+def show_list(entries: Sequence[LibraryItem], current: LibraryItem | None) -> None:
     """A fragment, so that typing a search does not redraw the chosen run."""
     text.section("Library")
     if shell.viewer_only():

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from specviz.analysis.baselines import is_workload
 from specviz.analysis.compare.regression import DEFAULT_TOLERANCE
 from specviz.analysis.diagnosis.certainty import length_change
 from specviz.analysis.diagnosis.evidence import Evidence
 from specviz.analysis.diagnosis.rule import CLEAR, NEEDS_MORE, Lacks, Outcome, Rule, Sign, vllm_link
+from specviz.runs.baselines import is_workload
 
 _RELEASES = ("vllm_version", "torch_version", "rocm_version", "cuda_version")
 _ENGINE = ("runner", "target_attention_backend", "draft_attention_backend")
