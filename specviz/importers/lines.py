@@ -30,6 +30,8 @@ _HEADER = re.compile(
 _PREFIX = re.compile(
     r"\s*+(?:>|\((?P<process>[\w.: -]{1,60} pid=\d{1,10})[^()]{0,60}\)"
     r"|\[pod/(?P<pod>[\w./-]{1,200})\]"
+    r'|\{(?=\w+=")(?:[^{}]{0,300}?\bpod="(?P<stream>[\w.-]{1,200})")?[^{}]{0,300}\}'
+    r"(?= +(?:[(\[]|$))"
     r"|(?P<file>[\w./-]{1,200}\.(?:log|out|err|txt|prom)):(?:\d{1,9}:)?|\d{1,9}:(?= ?[(A-Za-z])"
     r"|(?P<service>[A-Za-z][\w.-]{0,80}) {1,40}\|(?! {0,40}[\d.]+(?: |$))"
     r"|\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,:+Z-]{0,20}\]?|std(?:out|err) [FP]\b"
@@ -101,7 +103,9 @@ def _without_markup(text: str) -> str:
 def _without_prefixes(text: str) -> tuple[str, str, str]:
     position, container, process = 0, "", ""
     while found := _PREFIX.match(text, position):
-        container = container or found["pod"] or found["service"] or found["file"] or ""
+        container = (
+            container or found["pod"] or found["stream"] or found["service"] or found["file"] or ""
+        )
         position, process = found.end(), found["process"] or process
     return text[position:], sys.intern(container), sys.intern(process)
 

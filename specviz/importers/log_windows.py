@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -14,6 +13,7 @@ from specviz.importers.pasted import Pasted
 from specviz.importers.tallies import checked, pooled, whole
 
 _SAME_TICK_S = 2
+_INTERVAL_S = 10
 _DAY_S = 86_400
 _YEAR_S = 366 * _DAY_S
 _NO_TALLY, _NOT_PRINTED = Tally(), Printed()
@@ -29,17 +29,37 @@ class Tick:
 
 
 def by_server(entries: Iterable[Entry]) -> list[list[Tick]]:
-    """Ticks with another process, N or series of V0 totals must not be pooled."""
-    by_process = defaultdict(list)
-    process = ""
-    for tick in _ticks(entries):
-        if tick.line.process.startswith("APIServer "):
-            process = tick.line.process
-        by_process[process].append(tick)
-    groups = list(by_process.values())
-    if "" in by_process and len(groups) > 1:
-        groups[:2] = [groups[0] + groups[1]]
-    return [part for ticks in groups for part in _by_n(ticks)]
+    """Return each server's ticks. Another N, or a fall in V0's totals, means another server."""
+    servers = [list(_ticks(server)) for server in _servers(list(entries))]
+    return [part for ticks in servers if ticks for part in _by_n(ticks)]
+
+
+def _servers(entries: list[Entry]) -> list[list[Entry]]:
+    """Data-parallel engines may each have an API process, and are one server. A new process that
+    logs for an engine which already has one is a restart, or another server."""
+    engines_of: dict[str, set[str]] = {}
+    for line, fields in entries:
+        if line.process.startswith("APIServer "):
+            engines = engines_of.setdefault(line.process, set())
+            if "engine" in fields:
+                engines.add(fields["engine"])
+    servers: list[list[Entry]] = []
+    server_of: dict[str, list[Entry]] = {}
+    taken: set[str] = set()
+    for process, engines in engines_of.items():
+        if not (taken and engines and taken.isdisjoint(engines)):
+            servers.append([])
+            taken = set()
+        taken |= engines
+        server_of[process] = servers[-1]
+    if not servers:
+        return [entries]
+    # A line that names no API process belongs with the line before it.
+    current = servers[0]
+    for entry in entries:
+        current = server_of.get(entry.line.process, current)
+        current.append(entry)
+    return servers
 
 
 def _by_n(ticks: list[Tick]) -> list[list[Tick]]:
@@ -59,7 +79,7 @@ def _ticks(entries: Iterable[Entry]) -> Iterator[Tick]:
     tick = None
     for line, fields in entries:
         drafts = None if "output_tok_s" in fields else log_entries.drafts_of(fields)
-        engine = f"{line.process}/{fields.get('engine')}"
+        engine = fields.get("engine", "")
         if drafts is None and "output_tok_s" not in fields:
             continue
         if tick is None or not _belongs(tick, line, engine, drafts):
@@ -76,11 +96,12 @@ def _ticks(entries: Iterable[Entry]) -> Iterator[Tick]:
 
 def _belongs(tick: Tick, line: Line, engine: str, drafts: Drafts | None) -> bool:
     then, now = tick.line.at_s, line.at_s
-    if then is not None and now is not None and abs(now - then) > _SAME_TICK_S:
+    # Each process has its own timer, so another's turn may come anywhere in the interval.
+    longest_gap_s = _SAME_TICK_S if line.process == tick.line.process else _INTERVAL_S - 1
+    if then is not None and now is not None and abs(now - then) > longest_gap_s:
         return False
     if drafts is None:
-        another = line.process == tick.line.process and engine not in tick.loads
-        return another and bool(tick.loads) and not engine.endswith("/None")
+        return bool(tick.loads) and engine != "" and engine not in tick.loads
     same_n = all(other.n == drafts.n for other in tick.drafts)
     return same_n and len(tick.drafts) < len(tick.loads)
 

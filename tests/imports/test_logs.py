@@ -8,6 +8,7 @@ from specviz.errors import InputError
 from specviz.importers.imported import Tally
 from specviz.runs.imported_figures import acceptance_of
 from tests.imports.made import drafts_line, load_line, logged, one, runs_of, start_lines, v0_line
+from tests.imports.test_pasting import CHANGES
 
 KEPT = st.lists(st.integers(0, 4), min_size=1, max_size=150)
 
@@ -64,15 +65,52 @@ def test_engines_of_one_moment_are_one_window_and_idle_ones_are_no_throughput():
     assert (run.speed.output_tok_s, run.workload.prefix_hit_rate) == (200, 0.4)
 
 
-def test_overlapping_pastes_are_pointed_out():
-    first, second = (load_line(90, at) + drafts_line(50, [25], at) for at in (10, 20))
-    assert "same time and figures: 1 window" in one(first + second + second).notes[0]
-    assert "same time" not in one(first + second).notes[0]
+WINDOWS = "".join(
+    load_line(90, second, engine) + drafts_line(50, [25, 5, 1], second)
+    for second in (10, 20, 30)
+    for engine in (0, 1)
+)
+LINES = (start_lines() + WINDOWS).splitlines(keepends=True)
+DISORDERS = {
+    "each line twice": [line for line in LINES for _ in range(2)],
+    "the whole log twice": LINES * 2,
+    "an overlap from a line of load": LINES[:10] + LINES[6:],
+    "an overlap from a line of drafts": LINES[:14] + LINES[7:],
+    "newest first": LINES[::-1],
+    "newest first and twice": [line for line in LINES[::-1] for _ in range(2)],
+    "from Loki": [f'2026-03-14T09:00:00Z {{job="a", pod="b-0"}} {line}' for line in LINES[::-1]],
+}
+
+
+@pytest.mark.parametrize("wrap", ["wrapped", "crlf"])
+@pytest.mark.parametrize("disorder", DISORDERS)
+def test_order_and_repeats_change_no_figure_and_are_named(disorder, wrap):
+    text = "".join(DISORDERS[disorder])
+    if disorder != "from Loki":
+        text = CHANGES[wrap](text)
+    run = one(text)
+    assert (run.method, run.tally.rounds, run.speed.output_tok_s) == ("eagle3", 300, 180)
+    assert [window.at_s for window in run.windows] == [0, 10, 20]
+    assert "repeats" in run.notes[0] or "newest" in run.notes[0]
+
+
+@pytest.mark.parametrize("lag_s", [0, 6])
+def test_engines_with_an_api_process_each_are_one_server_until_it_restarts(lag_s):
+    def windows(first_pid, seconds):
+        for second in seconds:
+            for engine in (0, 1):
+                when = {"second": second + engine * lag_s}
+                when["process"] = f"APIServer pid={first_pid + engine}"
+                yield load_line(100, engine=engine, **when) + drafts_line(50, [25], **when)
+
+    runs = runs_of("".join([*windows(20, (10, 20)), *windows(30, (90,))]))
+    assert [(run.tally.rounds, run.speed.output_tok_s) for run in runs] == [(200, 200), (100, 200)]
 
 
 def test_restarts_containers_and_processes_are_never_pooled():
     window = load_line(90) + drafts_line(50, [25, 5, 1])
-    restarted = runs_of(start_lines() + window + start_lines("dflash") + window + start_lines(None))
+    starts = [start_lines() + window, start_lines("dflash") + window, start_lines(None)]
+    restarted = runs_of("".join(text.replace(" 09:", f" 1{i}:") for i, text in enumerate(starts)))
     assert [(run.method, run.tally.rounds) for run in restarted] == [
         ("eagle3", 50), ("dflash", 50), ("baseline", None),
     ]  # fmt: skip

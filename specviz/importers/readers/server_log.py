@@ -13,6 +13,7 @@ from specviz.importers import log_entries, log_startup
 from specviz.importers.imported import Imported, Printed, Speed, Workload
 from specviz.importers.lines import Line
 from specviz.importers.log_entries import Drafts
+from specviz.importers.log_order import oldest_first, without_repeats
 from specviz.importers.log_windows import Tick, by_server, window_of
 from specviz.importers.pasted import Pasted
 from specviz.importers.tallies import checked, pooled
@@ -38,7 +39,9 @@ _LIMITS = (
 
 def read(pasted: Pasted) -> list[Imported]:
     runs: list[Imported] = []
-    starts = _starts(pasted.lines)
+    in_order = oldest_first(pasted.lines)
+    once = without_repeats(in_order)
+    starts = _starts(once)
     pasted.check_runs(len(starts))
     for lines in starts:
         other = [line for line in lines if not _is_statistics(line)]
@@ -51,7 +54,14 @@ def read(pasted: Pasted) -> list[Imported]:
         for ticks in servers:
             runs.append(_run(pasted, ticks, setup, lines[0].number))
             setup = {}
-    return runs
+    notes = []
+    if in_order is not pasted.lines:
+        notes.append("The log has its newest line first, and was read from its end.")
+    if repeats := len(in_order) - len(once):
+        notes.append(
+            f"Left out as repeats, with the same time and words: {count_of(repeats, 'line')}."
+        )
+    return [replace(run, notes=(*notes, *run.notes)) for run in runs]
 
 
 def _is_statistics(line: Line) -> bool:
@@ -133,9 +143,6 @@ def _notes(run: Imported, every: Sequence[Drafts]) -> Iterator[str]:
         yield f"Left out, being cut short or without counts: {count_of(uncounted, 'line')}."
     elif uncounted > 1:
         yield f"The rates are those of the last of {uncounted:,} lines."
-    timed = [(w.at_s, w.output_tok_s, w.tally) for w in run.windows if w.at_s is not None]
-    if twice := len(timed) - len(set(timed)):
-        yield f"Counted again, with the same time and figures: {count_of(twice, 'window')}."
     if busy := sum(bool(window.output_tok_s) for window in run.windows):
         yield f"Throughput is the mean of {count_of(busy, 'window')} in which tokens were made."
     if (heat := run.resolved.get("default_sampling", {}).get("temperature")) is not None:
