@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
+from specviz import speculative_config
 from specviz.errors import InputError
-from specviz.importers import spec_config
+from specviz.importers import script_variables, spec_config
 from specviz.importers.imported import Imported
 from specviz.importers.lines import Joined, Line
 from specviz.importers.pasted import Pasted
 from specviz.importers.spec_config import Config, scalar
+from specviz.redaction import model_name
 
-MARKS = ("peculative", "--spec-", "vllm serve", "{method", '"method', "'method")
+MARKS = ("peculative", "--spec-", "-sc.", "vllm serve", "{method", '"method', "'method")
 ONLY_DESCRIBES = True
 
 _COMMAND = re.compile(r"vllm[\s\"',-]{1,40}serve\b|vllm\.entrypoints\.openai")
@@ -25,15 +28,8 @@ _BARE = re.compile(
     r"""\{(?=[^{}]{0,2000}?num_speculative_tokens|[\s\\"']{0,20}method[\\"' ]{0,4}:[\s\\"']{0,20}"""
     r"""(?:\w{0,40}mtp|eagle|ngram|dflash|dspark|draft_model|suffix|medusa))"""
 )
-_FLAG = re.compile(
-    r"--(?:speculative[-_]config\.(\w[\w-]{0,60})|(spec[-_](?:method|model|tokens)|"
-    r"speculative[-_](?:model|max[-_]model[-_]len)|num[-_]speculative[-_]tokens))" + _GAP + _VALUE
-)
-_FLAG_KEYS = {
-    "spec_tokens": "num_speculative_tokens",
-    "num_spec_tokens": "num_speculative_tokens",
-    "draft_model": "model",
-}
+_FLAG = re.compile(r"(?<![\w-])(--?(?:spec|sc\.|num.spec)[\w.-]{1,80})" + _GAP + _VALUE)
+_LOGGED_KEYS = {"num_spec_tokens": "num_speculative_tokens", "draft_model": "model"}
 _YAML = re.compile(
     r"^( {0,40})speculative[-_]config:\n((?:\1 {1,40}\w{1,60}: [^\n]{1,400}\n){1,40})", re.M
 )
@@ -41,6 +37,15 @@ _LOGGED = re.compile(r"SpeculativeConfig\(([^()]{1,2000})\)")
 _MODEL = re.compile(
     rf"""(?:\bserve{_GAP}(?!["']?-)|--model{_GAP}|\bLLM\(\s*+model=|^model: ){_VALUE}""", re.M
 )
+# The official image runs `vllm serve` itself, so what follows its name starts with the model.
+_IMAGE_ARGUMENT = re.compile(
+    r"""(?:(?:command|args):|vllm-openai\S{0,80})[\s\\>|\["'-]{1,200}(\w[\w.-]{0,100}/[\w.-]{1,200})"""
+)
+_SERVICE = re.compile(r"^ *(?:command|args):", re.M)
+_NOT_RUN = re.compile(r"\s*(?:#|echo )")
+_ESSENTIAL = ("method", "num_speculative_tokens")
+_UNKNOWN_VALUE = re.compile(r""""(\w{1,80})" ?: ?(?:"[^"$]{0,400}\$[^"]{0,400}"|\$\{\w+\}|\$\w+)""")
+_UNKNOWN_TAIL = re.compile(r"""(?<=["\de])(?:\$\{\w+\}|\$\w+)++(?= ?[,}])""")
 _SETTING = re.compile(
     r"(?:--(tensor.parallel.size|max.model.len|attention.backend|dtype|quantization)|-(tp))"
     + _GAP
@@ -51,38 +56,68 @@ _VARIABLE = re.compile(r"\b(VLLM_[A-Z0-9_]{1,80})=[\"']?([\w.-]{1,80})")
 _MOST_KEYS = 20
 _LIMITS = ("A config says what was asked for. It holds no acceptance and no speed.",)
 _REPAIRED = "The config is not valid JSON, so vLLM would refuse it as written. It was repaired."
+_EXPANDED = "Variables have the values or defaults that the file gives; a caller may set others."
 
 
 def read(pasted: Pasted) -> list[Imported]:
-    joined = Joined(_indented(pasted))
-    cuts = [0, *(found.start() for found in _COMMAND.finditer(joined.text)), len(joined.text)]
-    runs: list[Imported] = []
-    for start, end in pairwise([0, *cuts[2:]] if len(cuts) > 2 else cuts):
-        text = joined.text[start:end]
-        offset = 0
-        try:
-            target, resolved = _target(text), _resolved(text)
-            for offset, written, strict in _candidates(text):
-                pasted.check_runs(len(runs))
-                config, repaired = _config(text, offset, written)
-                if len(config) > _MOST_KEYS:
-                    continue
-                runs.append(
-                    Imported(
-                        "config",
-                        pasted.name,
-                        joined.number_at(start + offset),
-                        model=target,
-                        resolved=resolved | spec_config.resolved_by(config),
-                        limits=_LIMITS,
-                        notes=(_REPAIRED,) if repaired and strict else (),
-                        **spec_config.facts_of(config, target),
-                    )
-                )
-        except ValueError as problem:
-            where = pasted.where(joined.number_at(start + offset))
-            raise InputError(f"{where}: the speculative config {problem}.") from None
+    lines = _indented(pasted)
+    # A script keeps old settings in its comments. In a paste, though, # may be root's prompt.
+    commands = [line for line in lines if not _NOT_RUN.match(line.text)]
+    runs = _read_lines(pasted, commands)
+    if not runs and len(commands) < len(lines):
+        runs = _read_lines(pasted, lines)
     return runs
+
+
+def _read_lines(pasted: Pasted, lines: list[Line]) -> list[Imported]:
+    expanded = script_variables.expanded(lines)
+    joined = Joined(expanded)
+    runs: dict[str, Imported] = {}
+    problems = []
+    for start, end in _commands(joined.text):
+        text = joined.text[start:end]
+        target, resolved = _target(text), _resolved(text)
+        for offset, pairs, must_be_json in _candidates(text):
+            pasted.check_runs(len(runs) + len(problems))
+            line = joined.number_at(start + offset)
+            try:
+                config, repaired, unknown = _config(text, offset, pairs)
+            except ValueError as problem:
+                problems.append(f"{pasted.where(line)}: the speculative config {problem}.")
+                continue
+            if len(config) > _MOST_KEYS or any(map(_is_config, config.values())):
+                continue
+            notes = [_EXPANDED] if expanded != lines else []
+            if repaired and must_be_json:
+                notes.append(_REPAIRED)
+            if unknown:
+                notes.append(f"Left out, as the file gives no value: {', '.join(unknown)}.")
+            run = Imported(
+                "config",
+                pasted.name,
+                line,
+                model=target,
+                resolved=resolved | spec_config.resolved_by(config),
+                limits=_LIMITS,
+                notes=tuple(notes),
+                **spec_config.facts_of(config, target),
+            )
+            runs.setdefault(repr((target, config, resolved)), run)
+    if problems and not runs:
+        raise InputError(problems[0])
+    return [replace(run, notes=(*run.notes, *problems[:5])) for run in runs.values()]
+
+
+def _commands(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the span of each command. What stands before the first one belongs to it."""
+    starts = [found.start() for found in _COMMAND.finditer(text)]
+    starts = starts or [found.start() for found in _SERVICE.finditer(text)]
+    return pairwise([0, *starts[1:], len(text)])
+
+
+def _is_config(value: object) -> bool:
+    """An object that holds a config is some result, and the config in it is found by itself."""
+    return isinstance(value, dict) and "num_speculative_tokens" in value
 
 
 def _indented(pasted: Pasted) -> list[Line]:
@@ -102,35 +137,51 @@ def _candidates(text: str) -> Iterator[tuple[int, list[tuple[str, str]] | None, 
     bare = {found.start(): True for found in _BARE.finditer(text)}
     for offset, strict in sorted((named or bare).items()):
         yield offset, None, strict
-    if flags := list(_FLAG.finditer(text)):
-        yield flags[0].start(), [(_key(flag[1] or flag[2]), flag[3]) for flag in flags], False
+    flags = [(flag, speculative_config.key_of_flag(flag[1])) for flag in _FLAG.finditer(text)]
+    settings = [(flag.start(), key, flag[2]) for flag, key in flags if key]
+    if settings:
+        yield settings[0][0], [(key, value) for _, key, value in settings], False
     for logged in _LOGGED.finditer(text):
         pairs = re.findall(rf"\b(\w{{1,60}})={_VALUE}", logged[1])
-        yield logged.start(), [(_key(name), value) for name, value in pairs], False
+        yield (
+            logged.start(),
+            [(_LOGGED_KEYS.get(name, name), value) for name, value in pairs],
+            False,
+        )
     for block in _YAML.finditer(text):
         pairs = re.findall(r"(\w+): (.+?)(?: #.*)?\n", block[2])
         yield block.start(), pairs, False
 
 
-def _key(flag: str) -> str:
-    key = flag.replace("-", "_")
-    return _FLAG_KEYS.get(key) or re.sub(r"^spec(?:ulative)?_(?=method|model|max)", "", key)
-
-
-def _config(text: str, offset: int, pairs: list[tuple[str, str]] | None) -> tuple[Config, bool]:
+def _config(
+    text: str, offset: int, pairs: list[tuple[str, str]] | None
+) -> tuple[Config, bool, list[str]]:
+    """Return the config, whether it had to be repaired, and the parts of it that were left out
+    for a variable with no value. Such a variable in the method or in N is a ValueError."""
     if pairs is not None:
-        spec_config.refuse_blanks(" ".join(value for _, value in pairs))
-        return {key: scalar(value.strip()) for key, value in pairs}, False
+        unknown = [key for key, value in pairs if "$" in value and key not in _ESSENTIAL]
+        known = {key: value.strip() for key, value in pairs if key not in unknown}
+        spec_config.refuse_blanks(" ".join(known.values()))
+        return {key: scalar(value) for key, value in known.items()}, False, unknown
     written = spec_config.braced(text, offset)
     if text[offset - 1 : offset] == '"' and '\\"' in written:
         written = written.replace('\\"', '"')
+    unknown = _UNKNOWN_TAIL.findall(written)
+    written = _UNKNOWN_TAIL.sub("", written)
+    for setting in _UNKNOWN_VALUE.finditer(written):
+        if setting[1] not in _ESSENTIAL:
+            unknown.append(setting[1])
+            written = written.replace(setting[0], f'"{setting[1]}": null')
     config, repaired = spec_config.parse_config(written)
-    return config, repaired or text[offset - 1 : offset] == "\\"
+    config = {key: value for key, value in config.items() if key not in unknown}
+    return config, repaired or text[offset - 1 : offset] == "\\", unknown
 
 
 def _target(text: str) -> str | None:
-    found = _MODEL.search(text)
-    return str(scalar(found[1])) if found and not re.search(r"[$<{]", found[1]) else None
+    found = _MODEL.search(text) or _IMAGE_ARGUMENT.search(text)
+    if found is None or re.search(r"[$<{]", found[1]):
+        return None
+    return model_name(str(scalar(found[1]))) or None
 
 
 def _resolved(text: str) -> dict[str, Any]:
