@@ -8,7 +8,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Kind = Literal["log", "metrics", "bench", "per_request", "offline", "guidellm", "config"]
+Kind = Literal[
+    "log", "metrics", "bench", "per_request", "offline", "guidellm", "speculators", "config"
+]
 KINDS: dict[Kind, str] = {
     "log": "vLLM server log",
     "metrics": "vLLM /metrics",
@@ -16,6 +18,7 @@ KINDS: dict[Kind, str] = {
     "per_request": "per-request metrics",
     "offline": "offline example's output",
     "guidellm": "guidellm report",
+    "speculators": "speculators evaluation",
     "config": "speculative config",
 }
 Topic = Literal[

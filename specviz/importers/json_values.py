@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from specviz.errors import InputError
@@ -39,16 +40,15 @@ def objects(pasted: Pasted, wanted: Callable[[Record], bool]) -> list[Found]:
 
 def loose_objects(pasted: Pasted, wanted: Callable[[Record], bool]) -> list[Found]:
     """The plain fields of JSON that is cut short, or printed by Python, as flat objects."""
-    joined, found = Joined(pasted.lines, squeezed=True), list[Found]()
-    for field in _LOOSE.finditer(joined.text):
-        try:
-            value = json.loads(field[2].replace("'", '"'))
-        except ValueError:
-            continue
-        if not found or field[1] in found[-1][1]:
-            found.append((joined.number_at(field.start()), {}))
-        found[-1][1][field[1]] = value
-    return [(line, record) for line, record in found if wanted(record)]
+    found = []
+    for line, fields in Joined(pasted.lines, squeezed=True).records(_LOOSE):
+        record = {}
+        for key, written in fields.items():
+            with suppress(ValueError):
+                record[key] = json.loads(written.replace("'", '"'))
+        if wanted(record):
+            found.append((line, record))
+    return found
 
 
 def at(value: Any, *path: str | int) -> Any:

@@ -73,6 +73,17 @@ class Joined:
     def number_at(self, offset: int) -> int:
         return self.line_at(offset).number
 
+    def records(self, field: re.Pattern[str]) -> list[tuple[int, dict[str, str]]]:
+        """Group the matches of a (label, value) pattern, each group with its first line's number.
+        A label that comes again starts the next group."""
+        found: list[tuple[int, dict[str, str]]] = []
+        for match in field.finditer(self.text):
+            label = " ".join(match[1].split())
+            if not found or label in found[-1][1]:
+                found.append((self.number_at(match.start()), {}))
+            found[-1][1][label] = match[2]
+        return found
+
 
 def cleaned(number: int, raw: str) -> Iterator[Line]:
     """More than one, where a paste has lost the line ends between vLLM's records."""

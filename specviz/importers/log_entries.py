@@ -104,6 +104,8 @@ def drafts_of(fields: dict[str, str]) -> Drafts | None:
         length = float(fields["efficiency"]) * (n + 1)
         if emitted is not None and drafted and abs(emitted * n / drafted - length) > 0.01 * (n + 1):
             emitted = None
+    if positions and length is None and drafted is None:
+        length = 1 + sum(positions)
     printed = Printed(length, share(rate.rstrip("%"), 0.01 if "%" in rate else 1), positions)
     if drafted == 0 or (drafted is None and printed == Printed()):
         return None

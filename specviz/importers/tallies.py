@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
@@ -45,6 +45,14 @@ def shares(values: Any, scale: float = 1) -> tuple[float, ...] | None:
 
 def label(value: Any) -> str | None:
     return (value.strip()[:300] or None) if isinstance(value, str) else None
+
+
+def numbered(fields: Mapping[str, Any], prefix: str) -> list[Any]:
+    """Return the values under `prefix` and 0, 1, 2 and so on, up to the first that is missing."""
+    values: list[Any] = []
+    while len(values) < MAX_N and f"{prefix}{len(values)}" in fields:
+        values.append(fields[f"{prefix}{len(values)}"])
+    return values
 
 
 def total(values: Iterable[int | None]) -> int | None:
@@ -103,6 +111,8 @@ def from_report(counts: Tally, printed: Printed, where: str) -> tuple[Tally, Pri
         counts = replace(counts, verified=None)  # The number was cut short.
     kept_at = tuple(round(one * rounds) for one in positions) if rounds else ()
     tally = checked(replace(counts, accepted_at=kept_at or None), where)
+    if positions and length is None:
+        printed = replace(printed, mean_accepted_length=1 + sum(positions))
     rest = Printed(printed.mean_accepted_length, printed.acceptance_rate, positions or None)
     return tally, rest, len(positions) or full_draft(tally)
 

@@ -157,6 +157,20 @@ mean acceptance length: 2.50
 acceptance at token 0: 0.90
 acceptance at token 1:0.60
 """
+SPECULATORS = """[INFO] [maths] Starting
+
+=== Speculative Decoding Acceptance Report ===
+
+  Num drafts                         200
+  Num draft tokens                   400
+  Num accepted tokens                250
+  Acceptance length               2.2500
+
+  Position                  Acceptance Rate
+  ------------------------- ------------
+  Position 0                      0.7500
+  Position 1                      0.5000
+"""
 COMMAND = """VLLM_ROCM_USE_AITER=1 vllm serve org/target -tp 8 \\
   --speculative-config '{"method": "dflash", "model": "org/drafter", "num_speculative_tokens": 7}'
 """
@@ -180,5 +194,6 @@ KINDS = {
     "per_request": json.dumps(response([5, 3, 2])),
     "guidellm": guidellm_report(1, 4),
     "offline": OFFLINE,
+    "speculators": SPECULATORS,
     "command": COMMAND,
 }

@@ -141,6 +141,31 @@ def test_responses_pool_from_a_stream_or_as_python_prints_them():
         assert run.speed.output_tok_s == pytest.approx(37 / (18 / 100 + 19 / 50))
 
 
+@pytest.mark.parametrize("separators", [",.", ";,", "\t."])
+def test_speculators_table_and_report_agree(separators):
+    table = "subset,num_drafts,num_draft_tokens,num_accepted_tokens,acceptance_length,"
+    table += "acceptance_at_pos_0,acceptance_at_pos_1\nmaths,200.0,400.0,250.0,2.25,0.75,0.5\n"
+    table += "chat,10.0,20.0,3.0,1.3,0.2,0.1\n"
+    maths, chat = runs_of(table.translate(str.maketrans(",.", separators)))
+    printed = one(made.SPECULATORS)
+    assert maths.tally == printed.tally == Tally(200, 400, 250, (150, 100))
+    assert [run.workload.dataset for run in (maths, printed, chat)] == ["maths", "maths", "chat"]
+
+
+@pytest.mark.parametrize("form", ["- {}: {}", "* **{}**: `{}`", "| {} | {} |", "{}: {}"])
+def test_a_results_keys_as_a_markdown_list(form):
+    lines = [form.format(*pair) for pair in json.loads(KINDS["bench_json"]).items()]
+    assert made.figures("\n".join(["We got:", *lines])) == made.figures(KINDS["bench_json"])
+
+
+def test_positions_alone_give_the_accepted_length():
+    text = "With 3:\nPer-position acceptance rate: 0.700, 0.500, 0.300\n"
+    text += "With 1:\nPer-position acceptance rate: 0.900\nAvg Draft acceptance rate: 90.0%\n"
+    assert [acceptance_of(run).mean_accepted_length for run in runs_of(text)] == [2.5, 1.9]
+    offline = one("acceptance at token 0: 0.50\nacceptance at token 1: 0.25\n")
+    assert acceptance_of(offline).mean_accepted_length == 1.75
+
+
 def test_guidellm_gives_speed_and_no_acceptance():
     found = [summarise(run) for run in runs_of(KINDS["guidellm"])]
     assert [(f["concurrency"], f["output_tok_s"], f["itl_token_ms"]) for f in found] == [

@@ -1,8 +1,9 @@
-"""What `vllm bench serve` prints, with the arguments that it echoes before it."""
+"""What `vllm bench serve` prints, with the arguments that it echoes, or its keys as a list."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -12,12 +13,14 @@ from specviz.importers.imported import Imported
 from specviz.importers.numerals import parse_number
 from specviz.importers.pasted import Pasted
 from specviz.importers.spec_config import scalar
+from specviz.importers.tallies import numbered
 from specviz.importers.text import quoted
 
 MARKS = (
     "Namespace(", "Serving Benchmark", " requests:", "request concurrency", "(ms)", "(tok/s)",
     "(s):", "(RPS)", "Total input", "Total generated", "Acceptance ", "Drafts", "Draft tokens",
-    "Accepted tokens", "Verified tokens", "Position ",
+    "Accepted tokens", "Verified tokens", "Position ", "output_throughput", "mean_tpot_ms",
+    "mean_ttft_ms", "spec_decode_",
 )  # fmt: skip
 
 _KEYS = {
@@ -41,11 +44,12 @@ _KEYS = {
         for metric in ("TTFT", "TPOT", "ITL", "E2EL")
     },
 }
-_LABELS = "|".join(r"\s{1,8}".join(map(re.escape, label.split())) for label in _KEYS)
-_FIELD = re.compile(
-    r"(?P<arguments>Namespace\()|(?P<heading>Serving\sBenchmark\sResult)"
-    rf"|(?P<label>{_LABELS}|Position\s\d{{1,3}})\s{{0,8}}[:|][\s|]{{0,200}}"
-    r"(?P<number>\d(?:[\d.,]{0,30}\d)?)(?![\d:-])"
+_POSITIONS = "spec_decode_per_position_acceptance_rates"
+# People also copy the keys of the saved JSON into a Markdown list or table.
+_LISTED = re.compile(
+    rf"^(?:[-*+•|] {{1,8}})?({'|'.join(_KEYS.values())}|model_id|{_POSITIONS})"
+    r" {0,80}[:|=] {0,80}(\[[^\]\n]{1,9000}\]|[^\s|]{1,300})",
+    re.M,
 )
 _ARGUMENT = re.compile(
     r"[(,](model|tokenizer|backend|dataset_name|dataset_path|skip_chat_template|ignore_eos"
@@ -55,30 +59,71 @@ _TELLING = {"output_throughput", "mean_tpot_ms", "spec_decode_acceptance_length"
 _TELLING |= {"spec_decode_num_drafts", "spec_decode_acceptance_rate", "duration", "mean_ttft_ms"}
 
 
+Result = dict[str, Any]
+
+
 def read(pasted: Pasted) -> list[Imported]:
-    joined, results = pasted.joined, list[tuple[int, dict[str, Any]]]()
-    result, last = dict[str, Any](), ""
-    for field in _FIELD.finditer(joined.text):
-        line, label = joined.number_at(field.start()), " ".join((field["label"] or "").split())
-        key = _KEYS.get(label, label)
+    printed, last_number = printed_results(pasted, {})
+    runs = [bench.run_of(result, pasted.name, line) for line, result in printed or _listed(pasted)]
+    if printed and not re.search(r"\.\d\d", last_number):
+        runs[-1] = replace(runs[-1], notes=pasted.may_be_cut(last_number))
+    return runs
+
+
+def printed_results(
+    pasted: Pasted, other_labels: dict[str, str]
+) -> tuple[list[tuple[int, Result]], str]:
+    """Return each result under the keys of vLLM's JSON, with its line; and the last number read.
+
+    `other_labels` maps the labels of a tool that copies this layout to those keys.
+    """
+    keys, joined = _KEYS | other_labels, pasted.joined
+    results: list[tuple[int, Result]] = []
+    result: Result = {}
+    last_number = ""
+    for field in _field_pattern(keys).finditer(joined.text):
+        line = joined.number_at(field.start())
+        label = " ".join((field["label"] or "").split())
+        key = keys.get(label, label)
         # The concurrency is printed before a run as well, where it must not go to the last one.
         opens = not key or key == "max_concurrency" or key in result
         if not results or (opens and not _TELLING.isdisjoint(result)):
-            results.append((line, result := {}))
+            result = {}
+            results.append((line, result))
             pasted.check_runs(len(results))
         if field["arguments"]:
             result |= _arguments(joined.text, field.end() - 1)
         elif key:
-            result[key] = _number(field["number"], pasted.where(line))
-            last = field["number"]
-    runs = [
-        bench.run_of(_with_positions(result), pasted.name, line)
-        for line, result in results
-        if not _TELLING.isdisjoint(result)
-    ]
-    if runs and not re.search(r"\.\d\d", last):
-        runs[-1] = replace(runs[-1], notes=pasted.may_be_cut(last))
-    return runs
+            last_number = field["number"]
+            result[key] = _number(last_number, pasted.where(line))
+    for _, result in results:
+        # The console prints percentages where the JSON has fractions.
+        result[_POSITIONS] = [percent / 100 for percent in numbered(result, "Position ")]
+    return [found for found in results if not _TELLING.isdisjoint(found[1])], last_number
+
+
+def _field_pattern(labels: Iterable[str]) -> re.Pattern[str]:
+    wrapped = "|".join(r"\s{1,8}".join(map(re.escape, label.split())) for label in labels)
+    return re.compile(
+        r"(?P<arguments>Namespace\()|Serving\sBenchmark\sResult"
+        rf"|(?P<label>{wrapped}|Position\s\d{{1,3}})\s{{0,8}}[:|][\s|]{{0,200}}"
+        r"(?P<number>\d(?:[\d.,]{0,30}\d)?)(?![\d:-])"
+    )
+
+
+def _listed(pasted: Pasted) -> list[tuple[int, Result]]:
+    results = []
+    for line, fields in pasted.joined.records(_LISTED):
+        if (_TELLING - {"duration"}).isdisjoint(fields):
+            continue
+        result: Result = {"model_id": fields.pop("model_id", "").strip("\"',")}
+        result[_POSITIONS] = re.findall(r"[\d.e-]+", fields.pop(_POSITIONS, ""))
+        for key, written in fields.items():
+            if number := re.match(r"\d(?:[\d.,]*\d)?", written):
+                result[key] = _number(number[0], pasted.where(line))
+        results.append((line, result))
+    pasted.check_runs(len(results))
+    return results
 
 
 def _arguments(text: str, start: int) -> dict[str, Any]:
@@ -95,11 +140,3 @@ def _number(text: str, where: str) -> float:
         return parse_number(text, ".")
     except ValueError:
         raise InputError(f"{where}: {quoted(text)} is not a number. Correct it.") from None
-
-
-def _with_positions(result: dict[str, Any]) -> dict[str, Any]:
-    """The console prints percentages where the JSON has fractions."""
-    shares: list[float] = []
-    while (percent := result.get(f"Position {len(shares)}")) is not None:
-        shares.append(percent / 100)
-    return result | {"spec_decode_per_position_acceptance_rates": shares}

@@ -73,7 +73,7 @@ def _read_lines(pasted: Pasted, lines: list[Line]) -> list[Imported]:
     expanded = script_variables.expanded(lines)
     joined = Joined(expanded)
     runs: dict[str, Imported] = {}
-    problems = []
+    problems: list[str] = []
     for start, end in _commands(joined.text):
         text = joined.text[start:end]
         target, resolved = _target(text), _resolved(text)

@@ -6,7 +6,7 @@ import re
 
 from specviz.importers.imported import Imported, Printed, Tally, Workload
 from specviz.importers.pasted import Pasted
-from specviz.importers.tallies import amount, from_report, shares, whole
+from specviz.importers.tallies import amount, from_report, numbered, shares, whole
 
 MARKS = (
     "num_draft",
@@ -22,30 +22,23 @@ _FIELD = re.compile(
     r"|num_tokens_generated_without_sd|mean\sacceptance\slength|acceptance\sat\stoken\s\d{1,3})"
     r"\s{0,8}:\s{0,80}(\d{1,15}(?:\.\d{1,20})?)"
 )
+_COUNTS = ("num_drafts", "num_draft_tokens", "num_accepted_tokens")
 _LIMITS = ("The example prints totals only: no speed and no tokens.",)
 
 
 def read(pasted: Pasted) -> list[Imported]:
-    reports: list[tuple[int, dict[str, str]]] = []
-    for field in _FIELD.finditer(pasted.joined.text):
-        key = " ".join(field[1].split())
-        if not reports or key in reports[-1][1]:
-            reports.append((pasted.joined.number_at(field.start()), {}))
-        reports[-1][1][key] = field[2]
-    telling = {"num_drafts", "mean acceptance length", "acceptance at token 0"}
+    reports = pasted.joined.records(_FIELD)
     pasted.check_runs(len(reports))
+    telling = {"num_drafts", "mean acceptance length", "acceptance at token 0"}
     return [_run(pasted, line, fields) for line, fields in reports if telling & fields.keys()]
 
 
 def _run(pasted: Pasted, line: int, fields: dict[str, str]) -> Imported:
-    positions: list[str] = []
-    while written := fields.get(f"acceptance at token {len(positions)}"):
-        positions.append(written)
-    rounds, drafted, accepted = (
-        whole(fields.get(f"num_{key}")) for key in ("drafts", "draft_tokens", "accepted_tokens")
-    )
-    printed = Printed(amount(fields.get("mean acceptance length")), None, shares(positions))
+    rounds, drafted, accepted = (whole(fields.get(label)) for label in _COUNTS)
+    positions = shares(numbered(fields, "acceptance at token "))
+    printed = Printed(amount(fields.get("mean acceptance length")), None, positions)
     tally, printed, n = from_report(Tally(rounds, drafted, accepted), printed, pasted.where(line))
+    last_number = list(fields.values())[-1]
     return Imported(
         "offline",
         pasted.name,
@@ -56,5 +49,5 @@ def _run(pasted: Pasted, line: int, fields: dict[str, str]) -> Imported:
         undrafted_steps=whole(fields.get("num_tokens_generated_without_sd")),
         workload=Workload(output_tokens=whole(fields.get("total_num_output_tokens"))),
         limits=_LIMITS,
-        notes=() if "." in (last := [*fields.values()][-1]) else pasted.may_be_cut(last),
+        notes=() if "." in last_number else pasted.may_be_cut(last_number),
     )
