@@ -5,6 +5,7 @@ import uuid
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from specviz.analysis.counts import is_counted
 from specviz.analysis.summary import counts_of
 from specviz.engine.launch import LaunchedEngine
 from specviz.engine.presets import miniatures
@@ -17,6 +18,7 @@ from tests.vllm_envs import CACHE, vllm_env
 
 # One thread each, since two engines run side by side; float32, so that greedy output is exact.
 QUICK_ENV = {"OMP_NUM_THREADS": "1", "VLLM_CPU_KVCACHE_SPACE": "1", "TEST_FORK": "1"}
+STOCK_INTERPRETER = {"TEST_STOCK_INTERPRETER": "1"}
 QUICK_FLAGS = {"--dtype": "float32", "--max-model-len": "512", "--max-num-seqs": "4"}
 
 
@@ -67,7 +69,10 @@ def running(spec, setup, probe=True, **changes):
     log = CACHE / "logs" / f"{spec.method}-{setup}-{uuid.uuid4().hex[:4]}.log"
     log.parent.mkdir(parents=True, exist_ok=True)
     print(f"vLLM's log: {log}")
-    with LaunchedEngine(fitted(spec, setup, **changes), installation, log, probe) as engine:
+    spec = fitted(spec, setup, **changes)
+    if not probe:
+        spec = spec.model_copy(update={"env": spec.env | STOCK_INTERPRETER})
+    with LaunchedEngine(spec, installation, log, probe) as engine:
         engine.wait()
         yield engine
 
@@ -110,7 +115,10 @@ def assert_rounds_rebuild_output(trace):
 
 def assert_counts_equal_vllms(trace, per_request=True):
     """Against /metrics in total, and against the per-request `detailed` metrics round for round."""
-    assert counts_of(trace).as_counters() == trace.header.server_counters
+    ours, theirs = counts_of(trace).as_counters(), trace.header.server_counters
+    if theirs.verified is not None:
+        ours.verified = trace.rounds["verified"][is_counted(trace.rounds)].sum()
+    assert ours == theirs
     for request in requests_of(trace) if per_request else ():
         counted = [
             round_
@@ -119,6 +127,8 @@ def assert_counts_equal_vllms(trace, per_request=True):
         ]
         assert [round_["accepted"] for round_ in counted] == (request["server_accepted"] or [])
         assert [round_["drafted"] for round_ in counted] == (request["server_drafted"] or [])
+        if request.get("server_verified"):
+            assert [round_["verified"] for round_ in counted] == request["server_verified"]
 
 
 def assert_faithful(trace, per_request=True):
