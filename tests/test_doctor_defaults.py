@@ -22,8 +22,7 @@ def launched(monkeypatch, tmp_path):
     monkeypatch.setattr(paths, "lab_dir", lambda: tmp_path)
     monkeypatch.setattr(installation, "require", lambda: on_cpu)
     monkeypatch.setattr(doctor, "inspect_vllm", lambda _: {})
-    monkeypatch.setattr(doctor, "hook_checks", lambda _: [])
-    monkeypatch.setattr(installation, "gpu_vendor", lambda: None)
+    monkeypatch.setattr(doctor, "machine_checks", lambda _: [])
     monkeypatch.setattr(options, "engine_from", engine_from)
     return specs
 

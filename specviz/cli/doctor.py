@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import platform
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from specviz.cli import options as shared
 from specviz.cli.output import print_json, print_table, say, warn
 from specviz.cli.progress import status_line
 from specviz.engine import doctor, installation, presets
-from specviz.engine.doctor import Check
+from specviz.engine.checks import STATUS_WORDS, Check
 from specviz.engine.spec import EngineSpec, make_spec
 from specviz.errors import EngineError, InputError
 from specviz.redaction import scrub
@@ -47,14 +46,9 @@ def _runner(facts: dict[str, Any]) -> str:
 
 
 def _fact_rows(report: dict[str, Any]) -> list[tuple[str, str]]:
-    rows = [("specviz", __version__), ("System", f"{platform.system()} {platform.machine()}")]
-    live = report.get("live", {})
-    if facts := report.get("machine"):
-        gpus = [f"{g['name']} ({g['architecture']}, {g['memory_gib']} GiB)" for g in facts["gpus"]]
-        listed = [f"{gpus.count(gpu)} × {gpu}" for gpu in dict.fromkeys(gpus)]
-        rows += [("GPU", ", ".join(listed) or "none"), ("ROCm", facts["rocm_version"] or "none")]
-        rows += [("CUDA", facts["cuda_version"] or "none"), ("Python", facts["python"])]
-        rows += [("torch", facts["torch_version"]), ("vLLM", facts["vllm_version"])]
+    facts, live = report.get("machine"), report.get("live", {})
+    rows = doctor.machine_rows(facts)
+    if facts:
         rows.append(("Runner", live.get("setup", {}).get("runner") or _runner(facts)))
     for level, ratio in live.get("throughput_against_off", {}).items():
         low, high = ratio["low"], ratio["high"]
@@ -71,9 +65,9 @@ def _markdown(report: dict[str, Any]) -> str:
         "",
     ]
     for check in report["checks"]:
-        lines.append(f"- {'Passed' if check['passed'] else 'FAILED'}: {check['name']}")
+        lines.append(f"- {STATUS_WORDS[check['status']]}: {check['name']}")
     details = json.dumps(report, indent=2).replace("`", "\\u0060")
-    return "\n".join([*lines, "", "```json", details, "```", ""])
+    return doctor.shareable("\n".join([*lines, "", "```json", details, "```", ""]))
 
 
 def _live_spec(options: argparse.Namespace) -> EngineSpec | None:
@@ -81,7 +75,7 @@ def _live_spec(options: argparse.Namespace) -> EngineSpec | None:
         return None
     if options.model:
         return shared.spec_from(options)
-    method = options.method and shared.method_named(options.method, bool(options.draft))
+    method = options.method and shared.method_named(options.method)
     offered = presets.presets(installation.require())
     preset = next((spec for spec in offered if method in (None, spec.method)), None)
     if preset is None:
@@ -101,10 +95,7 @@ def _examine(options: argparse.Namespace, report: dict[str, Any], checks: list[C
             found = installation.require()
             tell("Importing vLLM")
             report["machine"] = facts = doctor.inspect_vllm(found)
-            checks += doctor.hook_checks(facts)
-            if installation.gpu_vendor() and not facts["gpus"]:
-                advice = installation.GPU_ADVICE[installation.gpu_vendor() or ""]
-                checks.append(Check("vLLM sees the GPU", False, f"This build does not. {advice}"))
+            checks += doctor.machine_checks(facts)
         if options.live or options.url:
             with shared.engine_from(options, asked, tell) as (endpoint, spec):
                 report["command"] = spec and spec.command()
@@ -123,8 +114,10 @@ def run(options: argparse.Namespace) -> int:
     try:
         _examine(options, report, checks)
     except EngineError as error:
-        checks.append(Check("vLLM runs", False, str(error)))
-    report |= {"passed": all(c.passed for c in checks), "checks": [asdict(c) for c in checks]}
+        checks.append(Check("vLLM runs", "failed", str(error)))
+    report["passed"] = all(check.status != "failed" for check in checks)
+    verdicts = {"passed": True, "failed": False}
+    report["checks"] = [asdict(c) | {"passed": verdicts.get(c.status)} for c in checks]
     home = str(Path.home()).rstrip("/") + "/"
     report = json.loads(scrub(json.dumps(report)).replace(home if len(home) > 1 else "~/", "~/"))
     if output:
@@ -136,7 +129,6 @@ def run(options: argparse.Namespace) -> int:
     else:
         print_table(_fact_rows(report))
         say()
-        print_table(
-            ("ok" if c["passed"] else "FAILED", c["name"], c["detail"]) for c in report["checks"]
-        )
+        words = STATUS_WORDS | {"passed": "ok"}
+        print_table((words[c["status"]], c["name"], c["detail"]) for c in report["checks"])
     return 0 if report["passed"] else 1

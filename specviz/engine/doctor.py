@@ -6,27 +6,28 @@ Needs nothing that vLLM does not bring.
 from __future__ import annotations
 
 import json
+import platform
+import re
 import statistics
 import subprocess
-import uuid
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from specviz import wire
-from specviz.analysis.counts import COUNT_COLUMNS, count_rounds
-from specviz.analysis.latency import measure_latency
-from specviz.analysis.provenance import warnings
-from specviz.engine import startup_log
+from specviz.engine import checks, overhead, startup_log
+from specviz.engine.checks import Check, Workload
 from specviz.engine.endpoint import Endpoint
 from specviz.engine.environment import process_environment
-from specviz.engine.installation import Installation
-from specviz.engine.recording import Recording
+from specviz.engine.installation import GPU_ADVICE, Installation, gpu_vendor
+from specviz.engine.output_check import output_check, server_logprobs
 from specviz.errors import EngineError, InputError
 from specviz.prompts import Prompt, Sampling
 from specviz.redaction import scrub
 from specviz.trace.builder import Rows
-from specviz.wire import LEVELS, Level
+from specviz.version import __version__
+from specviz.wire import LEVELS
 
 PROMPTS = [
     Prompt(turns=(text,))
@@ -37,13 +38,13 @@ PROMPTS = [
         "Explain in plain words why the sky is blue.",
     )
 ]
-
-
-@dataclass(frozen=True)
-class Check:
-    name: str
-    passed: bool
-    detail: str
+_FOLDERS = re.compile(
+    r"""
+    (?: (?<![\w/.…<]) | (?<=file://) ) ~?/   # The root, and not a slash in a name or an address.
+    (?: [^\s/"'\\,;:()]+ (?:[ ]\w[\w.-]*){0,2} / )+   # Folders, whose names may hold spaces.
+    """,
+    re.VERBOSE,
+)
 
 
 def inspect_vllm(installation: Installation) -> dict[str, Any]:
@@ -62,81 +63,75 @@ def inspect_vllm(installation: Installation) -> dict[str, Any]:
     raise EngineError(f"vLLM {installation.version} does not import. {cause}")
 
 
-def hook_checks(facts: dict[str, Any]) -> Iterator[Check]:
+def machine_checks(facts: dict[str, Any]) -> Iterator[Check]:
+    """Check that vLLM has every hook that the probe needs, and that it can use the GPU."""
     supported = f"The probe supports vLLM {wire.SUPPORTED_VLLM}."
     if not facts["runners"]:
-        yield Check("Model runners", False, f"Neither was found. {supported}")
+        yield Check("Model runners", "failed", f"Neither was found. {supported}")
     for name, runner in facts["runners"].items():
         missing = [path for path, found in runner["hooks"].items() if not found]
         problem = runner.get("error") or (missing and f"Missing: {', '.join(missing)}.")
         detail = f"{problem} {supported}" if problem else f"found {', '.join(runner['hooks'])}"
-        yield Check(f"{name} runner's hooks", not problem, detail)
+        yield Check.of(f"{name} runner's hooks", not problem, detail)
+    vendor = gpu_vendor()
+    if vendor and not facts["gpus"]:
+        yield Check("vLLM sees the GPU", "failed", f"This build does not. {GPU_ADVICE[vendor]}")
 
 
-def _record(
-    endpoint: Endpoint, prompts: list[Prompt], tokens: int, level: Level, concurrency: int = 1
-) -> Rows:
-    recording = Recording(endpoint)
-    # A new salt keeps the prefix cache out of it, so that every pass does the same arithmetic.
-    cold = {"cache_salt": uuid.uuid4().hex}
-    recording.send(prompts, Sampling(max_tokens=tokens), level, concurrency, cold)
-    if recording.refusals:
-        raise InputError(recording.refusals[0])
-    return recording.rows()
+def machine_rows(facts: dict[str, Any] | None) -> list[tuple[str, str]]:
+    """Return the names and values that open a report. `facts` come from `inspect_vllm`."""
+    rows = [("specviz", __version__), ("System", f"{platform.system()} {platform.machine()}")]
+    if not facts:
+        return rows
+    gpus = [f"{g['name']} ({g['architecture']}, {g['memory_gib']} GiB)" for g in facts["gpus"]]
+    listed = [f"{gpus.count(gpu)} × {gpu}" for gpu in dict.fromkeys(gpus)]
+    return [
+        *rows,
+        ("GPU", ", ".join(listed) or "none"),
+        ("ROCm", facts["rocm_version"] or "none"),
+        ("CUDA", facts["cuda_version"] or "none"),
+        ("Python", facts["python"]),
+        ("torch", facts["torch_version"]),
+        ("vLLM", facts["vllm_version"]),
+    ]
 
 
-def counter_check(rows: Rows) -> Check:
-    columns = {name: [row[name] for row in rows.rounds] for name in COUNT_COLUMNS}
-    ours = count_rounds(columns, rows.header.num_speculative_tokens).as_counters()
-    theirs = rows.header.server_counters
-    name = "Counts equal vLLM's counters"
-    if theirs is None or not theirs.rounds:
-        return Check(name, False, "vLLM counted no drafts. Use a method, and leave statistics on.")
-
-    def written(counts: Any) -> str:
-        return f"{counts.rounds} rounds, {counts.drafted} drafted, {counts.accepted} accepted"
-
-    detail = written(ours)
-    if ours != theirs:
-        detail = f"probe: {detail}; vLLM: {written(theirs)}. Was another client using the server?"
-    return Check(name, ours == theirs, detail)
+def shareable(report: str) -> str:
+    """Hide a report's keys, and shorten each of its paths to the last name."""
+    home = str(Path.home()).rstrip("/")
+    if home:
+        report = re.sub(rf"(?<![\w/]){re.escape(home)}\b", "~", report)
+    return _FOLDERS.sub("…/", scrub(report))
 
 
-def _trace_checks(rows: Rows) -> Iterator[Check]:
-    problems = warnings(rows.header)
-    tokens = sum(len(request["output_token_ids"]) for request in rows.requests)
-    yield Check("Rounds rebuild the output", not problems, " ".join(problems) or f"{tokens} tokens")
-    yield counter_check(rows)
-    timed = sum(step["verify_ms"] > 0 and step["sample_ms"] > 0 for step in rows.steps)
-    yield Check("Steps are timed", 0 < timed == len(rows.steps), f"{timed} of {len(rows.steps)}")
+def unchanged_output_check(endpoint: Endpoint, turns: Mapping[str, Rows]) -> Check:
+    """Compare the levels' answers to the first prompt, from `overhead.take_turns` on one server."""
+    prompt = turns["off"].requests[0]["prompt_token_ids"]
+    answers: dict[str, list[tuple[int, ...]]] = {}
+    for level in LEVELS:
+        asked = [row for row in turns[level].requests if row["prompt_token_ids"] == prompt]
+        answers[level] = [tuple(row["output_token_ids"]) for row in asked]
+    return output_check(answers, cache(partial(server_logprobs, endpoint, prompt)))
 
 
 def live_checks(
     endpoint: Endpoint, tokens: int, repeats: int, tell: Callable[[str], None]
 ) -> tuple[list[Check], dict[str, Any]]:
-    """The checks, and what was measured: the resolved set-up and the probe's cost."""
+    """Return the checks of a running server, and its resolved set-up and the probe's cost."""
     tell("Recording a short run")
-    batch = _record(endpoint, PROMPTS, tokens, "probs", concurrency=len(PROMPTS))
+    sampling = Sampling(max_tokens=tokens)
+    batch = checks.record(endpoint, Workload(PROMPTS, sampling, len(PROMPTS)), "probs")
     if batch.header.source == "stock":
         raise InputError("That server has no probe to check. Start it with `specviz serve`.")
-    checks = list(_trace_checks(batch))
-    outputs, ratios = set(), {level: list[float]() for level in LEVELS[1:]}
-    for repeat in range(repeats):
-        tell(f"Measuring the probe's cost, pass {repeat + 1} of {repeats}")
-        speed = {}
-        # The order rotates, so that a drift in the machine's speed falls on every level alike.
-        for level in LEVELS[repeat % 3 :] + LEVELS[: repeat % 3]:
-            rows = _record(endpoint, PROMPTS[:1], tokens, level)
-            speed[level] = measure_latency(rows.requests).output_tok_s or float("inf")
-            outputs.add(tuple(rows.requests[0]["output_token_ids"]))
-        for level, found in ratios.items():
-            found.append(speed[level] / speed["off"])
-    same = f"{len(outputs)} distinct in {3 * repeats} runs at off, tokens and probs"
-    checks.append(Check("Greedy output is unchanged", len(outputs) == 1, same))
-    cost = {
-        level: {"median": statistics.median(found), "low": min(found), "high": max(found)}
-        for level, found in ratios.items()
-    }
-    header = batch.header
-    setup = header.model_dump(include={"model", "method", "draft_model", "num_speculative_tokens"})
-    return checks, {"setup": setup | header.resolved, "throughput_against_off": cost}
+    arms: dict[str, overhead.Arm] = {level: overhead.Arm(endpoint, level) for level in LEVELS}
+    turns = overhead.take_turns(arms, Workload(PROMPTS[:1], sampling), repeats, 0, tell)
+    found = [
+        *checks.recording_checks(batch),
+        checks.kernel_check(batch),
+        unchanged_output_check(endpoint, turns),
+    ]
+    cost = {}
+    for level in LEVELS[1:]:
+        ratios = overhead.throughput_ratios(turns[level], turns["off"])
+        cost[level] = {"median": statistics.median(ratios), "low": min(ratios), "high": max(ratios)}
+    return found, {"setup": checks.setup_of(batch), "throughput_against_off": cost}
