@@ -9,7 +9,7 @@ VLLM_PYTHON = $$($(BIN)/python -c "from specviz.engine.installation import requi
 ENGINE ?= --model HuggingFaceTB/SmolLM2-135M-Instruct --method eagle3 -n 4 \
 	--draft .cache/lab/test/eagle3 -- --dtype float32 --max-model-len 512
 
-.PHONY: run setup setup-dev test test-quick test-vllm test-all lint bench lab examples
+.PHONY: run setup setup-dev test test-quick test-vllm test-all lint gpu-check bench lab examples
 
 run: setup
 	$(BIN)/specviz app $(ARGS)
@@ -44,10 +44,14 @@ lint: setup-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+gpu-check: setup
+	$(VLLM_PYTHON) -m gpu_check $(ARGS)
+
 bench: setup-dev
 	$(VLLM_PYTHON) -m lab --profile test
 	$(VLLM_PYTHON) -m benchmarks.probe_cost
 	$(BIN)/python -m benchmarks.throughput $(ENGINE)
+	$(BIN)/python -m benchmarks.throughput --arms probs no-probe detailed --seconds 180 $(ENGINE)
 	for name in size scale pages page_scaling player live_delay slowed_phase; do \
 		$(BIN)/python -m benchmarks.$$name || failed="$$failed $$name"; done; \
 		[ -z "$$failed" ] || { echo "Failed:$$failed"; exit 1; }

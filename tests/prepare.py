@@ -46,7 +46,7 @@ def build_lab():
 
 if __name__ == "__main__":
     if not installation.require().on_cpu:
-        sys.exit("The tests need the CPU build of vLLM. On a GPU, run `specviz doctor --live`.")
+        sys.exit("The tests need the CPU build of vLLM. On a GPU, run `make gpu-check`.")
     for model in (SMALL, MEDIUM):
         snapshot_download(model, allow_patterns=["*.json", "*.txt", "model.safetensors"])
     with ThreadPoolExecutor() as pool:

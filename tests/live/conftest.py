@@ -4,8 +4,7 @@ import pytest
 
 # Cases on engines that CI starts, which cost another engine or a minute each.
 LEFT_TO_THE_MATRIX = re.compile(
-    r"equals_the_baselines\[(native|gemma4)_mtp|break_a_grammar.*(tools|_mtp|dspark|eagle3)"
-    r"|own_forward_pass\[(dflash|dspark)|killed_recorder_on_another_interpreter"
+    r"break_a_grammar.*(tools|_mtp|dspark|eagle3)|killed_recorder_on_another_interpreter"
     r"|same_without_the_probe|stock_server_gives_the_same_counts"
 )
 

@@ -1,27 +1,33 @@
 """The five methods, as miniatures in real vLLM, on every version and runner that has them."""
 
 import functools
+from itertools import pairwise
 
+import numpy as np
 import pytest
 
 import specviz
+from gpu_check.oracle import oracle_checks
+from gpu_check.truth import record_passes
 from specviz.analysis import provenance
 from specviz.analysis.states import slots_of
 from specviz.analysis.summary import counts_of
+from specviz.engine.output_check import server_logprobs
 from specviz.engine.spec import make_spec
 from specviz.prompts import Prompt
 from specviz.trace.file import write_trace
+from specviz.trace.model import Trace
 from tests.engines import (
     Setup,
+    as_prompts,
     assert_faithful,
     lab_prompts,
     miniature,
     outputs_of,
     record,
-    requests_of,
     running,
 )
-from tests.live.unprobed import TOKENS, unprobed_run
+from tests.live.unprobed import unprobed_run
 from tests.vllm_envs import NEWEST
 
 pytestmark = pytest.mark.engine
@@ -39,10 +45,8 @@ EVERYWHERE = [
     ("eagle3", Setup("0.24", "V1")),
     ("eagle3", Setup("0.24", "V2")),
 ]
-IN_CI = {
-    "native_mtp-0.32-V1", "gemma4_mtp-0.32-V1", f"eagle3-{NEWEST}-V2-async",
-    "dflash-0.32-V1-async", "dspark-0.32-V2-async",
-}  # fmt: skip
+# CI holds EAGLE-3 to the same oracle through the command, in tests/gpu_check/test_command.py.
+IN_CI = {f"{method}-{NEWEST}-V2-async" for method in FIVE if method != "eagle3"}
 TOOL_FLAGS = ("--enable-auto-tool-choice", "--tool-call-parser", "hermes")
 SCHEMA = {
     "type": "object",
@@ -67,8 +71,12 @@ class Served:
         self.prompts = lab_prompts(lab_build)[:2]
 
     @functools.cached_property
+    def rows(self):
+        return record_passes(self.endpoint, as_prompts(self.prompts), on_cpu=True, most_users=2)
+
+    @functools.cached_property
     def trace(self):
-        return record(self.endpoint, self.prompts, "probs", concurrency=2, max_tokens=TOKENS)
+        return Trace.from_rows(self.rows)
 
 
 @pytest.fixture(scope="module", params=[case(*pair) for pair in EVERYWHERE])
@@ -84,6 +92,7 @@ def test_counts_equal_vllms_with_drafts_both_kept_and_refused(served):
     assert 0 < counts.accepted < counts.drafted
 
 
+@pytest.mark.matrix
 def test_greedy_output_equals_the_baselines(served, lab_build, tmp_path_factory):
     target = make_spec(model=miniature(lab_build, served.method).model)
     baseline = unprobed_run(target, served.prompts, tmp_path_factory)
@@ -92,15 +101,25 @@ def test_greedy_output_equals_the_baselines(served, lab_build, tmp_path_factory)
     assert outputs_of(served.trace) == outputs_of(baseline)
 
 
-def test_drafts_are_those_of_the_labs_own_forward_pass(served, lab_build):
-    from lab.reference import load_drafter
+def test_drafts_output_and_probabilities_are_those_of_the_labs_own_forward_pass(served, lab_build):
+    checks = oracle_checks(served.rows, lab_build)
+    assert [check.status for check in checks] == ["passed"] * 3, checks
 
-    drafter, request = load_drafter(lab_build, served.method), requests_of(served.trace)[0]
-    drafted = [r for r in served.trace.rounds_of(0) if r["drafted"] and not r["overrun"]]
-    assert len(drafted) >= 3
-    for round_ in drafted:
-        before = request["prompt_token_ids"] + request["output_token_ids"][: round_["position"]]
-        assert round_["draft_token_ids"] == drafter.drafts(before, 4)[: round_["drafted"]]
+
+def test_the_oracle_refuses_drafts_that_were_read_a_step_late(served, lab_build):
+    """As when a GPU has reused the buffer before the probe's copy lands."""
+    rounds = [r for r in served.rows.rounds if r["request"] == 0 and r["drafted"] == 4][:3]
+    late = [r | {"draft_token_ids": after["draft_token_ids"]} for r, after in pairwise(rounds)]
+    damaged = served.rows._replace(requests=served.rows.requests[:1], rounds=late)
+    assert oracle_checks(damaged, lab_build)[0].status == "failed"
+
+
+def test_the_logprobs_that_judge_a_near_tie_are_those_that_the_probe_records(served):
+    round_, request = served.trace.rounds_of(0)[1], served.rows.requests[0]
+    start = request["output_token_ids"][: round_["position"]]
+    logprobs = server_logprobs(served.endpoint, request["prompt_token_ids"], start)
+    recorded = dict(zip(round_["top_token_ids"][0], np.log(round_["top_probs"][0]), strict=True))
+    assert logprobs == pytest.approx(recorded, abs=0.01)
 
 
 def test_header_holds_what_the_worker_resolved(served, tmp_path):
