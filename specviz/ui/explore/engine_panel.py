@@ -15,8 +15,6 @@ from specviz.engine.launch import Progress
 from specviz.engine.spec import EngineSpec
 from specviz.engine.startup_log import STAGES
 from specviz.engine.workbench import Workbench
-from specviz.formatting import short_name
-from specviz.methods import describe
 from specviz.ui import text
 from specviz.ui.engine_form import engine_form
 
@@ -41,19 +39,17 @@ def _state(bench: Workbench) -> tuple[str | None, bool]:
 def _status(bench: Workbench, drawn: tuple[str | None, bool]) -> None:
     if _state(bench) != drawn:
         st.rerun()
-    progress, engine = bench.progress(), bench.engine
-    if bench.attached and bench.attached_header:
-        kind = "with no probe" if bench.attached_header.source == "stock" else "with the probe"
-        label = provenance.run_label(bench.attached_header)
+    progress, served = bench.progress(), bench.served()
+    if bench.attached and served:
+        kind = "with no probe" if served.source == "stock" else "with the probe"
+        label = provenance.run_label(served)
         text.notice(f"Attached to {bench.attached.url}, {kind}.\n{label}", "success")
     elif progress and progress.state == "starting":
         stage_list(progress)
     elif progress and progress.failure:
         text.notice(progress.failure, "error")
-    elif engine:
-        method, n = describe(engine.spec.method).label, engine.spec.num_speculative_tokens
-        served = f"{short_name(engine.spec.model)} · {method}{f', N={n}' if n else ''}"
-        text.notice(f"Running\n{served}", "success")
+    elif served:
+        text.notice(f"Running\n{provenance.run_label(served)}", "success")
 
 
 def _running(bench: Workbench) -> None:
