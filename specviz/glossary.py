@@ -21,7 +21,7 @@ GLOSSARY = {
     "speedup": "Throughput over that of the same server without speculation.",
     "step cost": "A decode step's time over the baseline's. Tokens per step must exceed it.",
     "break-even": "The tokens a round must yield to match the baseline: its step cost.",
-    "per-position acceptance": "The share of rounds that kept the draft at a given position.",
+    "per-position acceptance": "Of the rounds that verified a position, the share that kept it.",
     "conditional acceptance": "The chance that a draft is kept, given that all before it were.",
     "speculative decoding": "Guessing several tokens cheaply, then checking them all in one pass.",
     "token": "A word or a piece of one: the unit that a language model reads and writes.",

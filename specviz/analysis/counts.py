@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import TypeVar
 
 import numpy as np
@@ -12,6 +13,9 @@ from numpy.typing import ArrayLike
 from specviz.trace.header import Counters
 
 COUNT_COLUMNS = ("scheduled", "drafted", "verified", "accepted", "overrun")
+# Totals that fall this far short of N a round mean that drafts were of several lengths. A few
+# short ones, as at the end of a context, do not.
+_NEARLY_FULL = 0.9
 _Key = TypeVar("_Key")
 
 
@@ -20,7 +24,7 @@ def ratio(top: float, bottom: float) -> float | None:
 
 
 def shares_of(amounts: Mapping[_Key, float]) -> dict[_Key, float]:
-    """Each as a part of their sum; all 0 where that is 0."""
+    """Return each amount as a fraction of their sum, or all 0 if the sum is 0."""
     total = sum(amounts.values())
     return {key: ratio(amount, total) or 0 for key, amount in amounts.items()}
 
@@ -31,25 +35,32 @@ def length_from_shares(shares: Sequence[float]) -> float:
 
 
 def conditional_shares(kept: Sequence[float], rounds: float = 1) -> list[float | None]:
-    """Of those that kept the position before, as if every round had verified a full draft."""
+    """Return each position's share of the rounds that kept the one before, given full drafts."""
     return list(map(ratio, kept, (rounds, *kept)))
 
 
 def emitted_per_step(emitted: np.ndarray, overrun: np.ndarray) -> float | None:
-    """Over every round of a live request, drafted or not."""
+    """Return the mean tokens emitted a round, over all but overrun rounds, drafted or not."""
     live = emitted[~overrun]
     return None if np.isnan(live).any() else ratio(float(live.sum()), len(live))
 
 
 @dataclass(frozen=True)
 class Counts:
-    """Totals over the rounds that had a draft. Pool these, never the rates."""
+    """Totals over the rounds that had a draft. Pool these, never the rates.
+
+    For each draft position, `kept_at` counts the rounds that kept it, `verified_at` those that put
+    it to the target, and `reached_at` those that did so and kept all before it. The last two need
+    single rounds, which vLLM's counters do not give.
+    """
 
     rounds: int
     drafted: int
     accepted: int
     kept_at: tuple[int, ...]
     reached_at: tuple[int, ...] | None = None
+    verified_at: tuple[int, ...] | None = None
+    verified: int | None = None
 
     @property
     def mean_accepted_length(self) -> float | None:
@@ -61,7 +72,31 @@ class Counts:
 
     @property
     def per_position(self) -> list[float] | None:
+        """As vLLM logs it: a round that never drafted a position counts as having lost it."""
         return [kept / self.rounds for kept in self.kept_at] if self.rounds else None
+
+    @property
+    def kept_shares(self) -> list[float | None]:
+        """For each position, the share kept among the rounds that verified it. Views draw these.
+
+        They differ from `per_position` where drafts vary in length, as under a schedule of N.
+        """
+        if not self.rounds:
+            return []
+        return list(map(ratio, self.kept_at, self.verified_at or repeat(self.rounds)))
+
+    @property
+    def has_short_drafts(self) -> bool:
+        """Whether rounds verified fewer positions than there are."""
+        if self.verified_at:
+            return self.verified_at[-1] < self.rounds
+        verified = self.drafted if self.verified is None else self.verified
+        return verified < _NEARLY_FULL * self.rounds * len(self.kept_at)
+
+    @property
+    def shares_are_lower_bounds(self) -> bool:
+        """Whether the shares after the first position include rounds that never verified it."""
+        return self.has_short_drafts and not self.verified_at
 
     @property
     def conditional(self) -> list[float | None] | None:
@@ -73,7 +108,8 @@ class Counts:
 
     @classmethod
     def from_counters(cls, counters: Counters) -> Counts:
-        return cls(counters.rounds, counters.drafted, counters.accepted, (*counters.accepted_at,))
+        totals = counters.rounds, counters.drafted, counters.accepted
+        return cls(*totals, tuple(counters.accepted_at), verified=counters.verified)
 
     def as_counters(self) -> Counters:
         return Counters(
@@ -81,6 +117,7 @@ class Counts:
             drafted=self.drafted,
             accepted=self.accepted,
             accepted_at=list(self.kept_at),
+            verified=self.verified,
         )
 
 
@@ -109,4 +146,5 @@ def count_rounds(rounds: Mapping[str, ArrayLike], n: int | None = None) -> Count
         accepted=int(accepted.sum()),
         kept_at=_more_than(accepted, width),
         reached_at=_more_than(np.minimum(accepted + 1, verified), width),
+        verified_at=_more_than(verified, width),
     )

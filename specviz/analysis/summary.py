@@ -6,24 +6,44 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from specviz.analysis import provenance
+from specviz.analysis.acceptance.draft_lengths import schedule_of, short_drafts_note
 from specviz.analysis.counts import COUNT_COLUMNS, Counts, count_rounds, emitted_per_step
 from specviz.analysis.latency import Latency, Streams, latency_of_streams
 from specviz.analysis.timing import decode_cost
 from specviz.trace.columns import as_numpy, flattened, lengths
 from specviz.trace.model import Trace
 
+_FROM_COUNTS = (
+    "rounds", "drafted", "accepted", "mean_accepted_length", "acceptance_rate", "per_position",
+    "conditional",
+)  # fmt: skip
+
 
 def _span(trace: Trace, request: int | None) -> slice:
     return slice(None) if request is None else trace.round_span(request)
 
 
+def _requests(trace: Trace, request: int | None) -> pa.Table:
+    table = trace.tables["requests"]
+    return table if request is None else table.slice(request, 1)
+
+
 def counts_of(trace: Trace, request: int | None = None) -> Counts | None:
-    """From the rounds where they are known, else from the server's counters; None if neither."""
+    """Count the rounds of a run or of one request, or else use the server's counters.
+
+    Returns None where neither is known.
+    """
     header, span = trace.header, _span(trace, request)
     columns = {name: trace.column("rounds", name)[span] for name in COUNT_COLUMNS}
-    if len(columns["accepted"]) or header.level != "off" or header.method == "baseline":
+    if len(columns["accepted"]) or header.method == "baseline":
+        return count_rounds(columns, header.num_speculative_tokens)
+    if header.level != "off":
+        # Every token comes from a round, so tokens without rounds mean that the rounds were lost.
+        if lengths(_requests(trace, request), "output_token_ids").any():
+            return None
         return count_rounds(columns, header.num_speculative_tokens)
     whole_run = request is None or len(trace.tables["requests"]) == 1
     if header.server_counters and whole_run:
@@ -38,28 +58,35 @@ def tokens_per_step(trace: Trace, request: int | None = None) -> float | None:
 
 
 def latency_of(trace: Trace, request: int | None = None) -> Latency:
-    requests = trace.tables["requests"]
-    requests = requests if request is None else requests.slice(request, 1)
+    requests = _requests(trace, request)
     sent_s = np.where(as_numpy(requests["error"].is_null()), as_numpy(requests["sent_s"]), np.nan)
     chunks = (flattened(requests, name) for name in ("chunk_s", "chunk_tokens"))
     return latency_of_streams(Streams(sent_s, lengths(requests, "chunk_s"), *chunks))
 
 
+def by_verified_position(counts: Counts | None) -> dict[str, Any]:
+    """Return the summary's keys that leave out the rounds which never verified a position."""
+    if counts is None or not counts.rounds or not counts.verified_at:
+        return {"verified_at": None, "per_verified_position": None}
+    return {"verified_at": list(counts.verified_at), "per_verified_position": counts.kept_shares}
+
+
 def summarise(trace: Trace) -> dict[str, Any]:
     """What `specviz summary --json` prints. Unknown values are None."""
     header, counts, cost = trace.header, counts_of(trace), decode_cost(trace)
-    acceptance = ("rounds", "drafted", "accepted", "mean_accepted_length", "acceptance_rate",
-                  "per_position", "conditional")  # fmt: skip
     notes = [provenance.demonstration_note(header), *provenance.limits(trace)]
+    notes.append(short_drafts_note(counts))
     return {
         "model": header.model,
         "method": header.method,
         "draft_model": header.draft_model,
         "num_speculative_tokens": header.num_speculative_tokens,
+        "n_schedule": schedule_of(header.resolved),
         "hardware": provenance.hardware(header) if header.resolved.get("device") else None,
         "requests": len(trace.tables["requests"]),
         "output_tokens": int(lengths(trace.tables["requests"], "output_token_ids").sum()),
-        **{name: getattr(counts, name, None) for name in acceptance},
+        **{name: getattr(counts, name, None) for name in _FROM_COUNTS},
+        **by_verified_position(counts),
         "tokens_per_step": tokens_per_step(trace),
         "decode_step_ms": cost.step_ms if cost else None,
         **asdict(latency_of(trace)),

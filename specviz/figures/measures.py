@@ -5,7 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from specviz.analysis.acceptance.draft_lengths import schedule_in_words
 from specviz.formatting import UNKNOWN, number
+
+
+def kept_shares(summary: Mapping[str, Any]) -> list[float | None]:
+    """Return the shares to show by position: of the rounds that verified each, where known."""
+    return summary.get("per_verified_position") or summary.get("per_position") or []
 
 
 class Measure(NamedTuple):
@@ -16,12 +22,17 @@ class Measure(NamedTuple):
 
     def text(self, summary: Mapping[str, Any]) -> str:
         value = summary.get(self.key)
+        if self.key == "n_schedule":
+            return schedule_in_words(value or ())
+        if self.key == "per_position":
+            value = kept_shares(summary)
         values = value if isinstance(value, list) else [value]
         return " ".join(number(one, self.spec, self.unit) for one in values) or UNKNOWN
 
 
 LOAD = (Measure("requests", "Requests", ",.0f"), Measure("output_tokens", "Output tokens", ",.0f"))
 ACCEPTANCE = (
+    Measure("n_schedule", "N", ""),
     Measure("rounds", "Rounds with a draft", ",.0f"),
     Measure("drafted", "Drafted", ",.0f"),
     Measure("accepted", "Accepted", ",.0f"),
@@ -29,6 +40,7 @@ ACCEPTANCE = (
     Measure("estimated_accepted_length", "Estimated from ITL / TPOT", ".2f"),
     Measure("acceptance_rate", "Acceptance rate", ".1%"),
     Measure("per_position", "Kept, by position", ".1%"),
+    Measure("verified_at", "Rounds that verified it", ",.0f"),
     Measure("emitted_per_round", "Delivered per round", ".2f"),
 )
 SPEED = (
@@ -43,7 +55,14 @@ SPEED = (
 
 
 def measure_rows(summary: Mapping[str, Any], always: Iterable[str] = ()) -> dict[Measure, str]:
-    """The known figures, and those in `always` even if unknown. A baseline has no acceptance."""
+    """Return the text of each known figure, and of those in `always` even if unknown.
+
+    A baseline has no acceptance, and a run of fixed N no rows about the length of its drafts.
+    """
     wanted = {*always, *(key for key, value in summary.items() if value is not None)}
+    if not summary.get("n_schedule"):
+        wanted.discard("n_schedule")
+    if len(set(summary.get("verified_at") or ())) < 2:
+        wanted.discard("verified_at")
     acceptance = () if summary["method"] == "baseline" else ACCEPTANCE
     return {one: one.text(summary) for one in (*LOAD, *acceptance, *SPEED) if one.key in wanted}

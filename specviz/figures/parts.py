@@ -35,6 +35,8 @@ def why_no_rounds(pool: Pool) -> str | None:
             "This server listed no rounds. Start it with `specviz serve`, or from vLLM 0.32 with "
             "`--per-request-spec-decode-metrics detailed`, and record again."
         )
+    if pool.counts is None:
+        return "The rounds of this run are missing, so its acceptance is unknown. Record it again."
     return None if pool.counted.any() else "No round had a draft."
 
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from specviz import methods
 from specviz.analysis import provenance
+from specviz.analysis.acceptance.draft_lengths import Schedule, n_label, schedule_of
 from specviz.analysis.acceptance.pools import Place, Pool, groups, in_words, mean_accepted
 from specviz.analysis.compare.comparison import is_published
 from specviz.analysis.counts import Counts, conditional_shares
@@ -35,7 +36,10 @@ class Origin:
 
 @dataclass(frozen=True)
 class Curve:
-    """`counts` is None where only shares are known. `places` has a round to show for a position."""
+    """Acceptance by draft position of one set-up or prompt: a row of a heatmap.
+
+    `counts` is None where only shares are known. `places` has a round to show for a position.
+    """
 
     target: str
     method: str
@@ -43,7 +47,7 @@ class Curve:
     n: int
     variant: str
     origin: Origin
-    cumulative: Sequence[float]
+    cumulative: Sequence[float | None]
     conditional: Sequence[float | None]
     length: float | None
     counts: Counts | None = None
@@ -51,12 +55,21 @@ class Curve:
     places: dict[int, Place] = field(default_factory=dict)
     subject: str = ""
     asked: frozenset[tuple[str | None, float | None]] = frozenset()
+    schedule: Schedule | None = None
+
+    @property
+    def n_label(self) -> str:
+        return n_label(self.n, self.schedule) if self.n else ""
+
+    @property
+    def lower_bounds(self) -> bool:
+        """Whether the shares after the first position may be too low, by an unknown amount."""
+        return self.counts is not None and self.counts.shares_are_lower_bounds
 
     @property
     def label(self) -> str:
         method = methods.describe(self.method).label
-        parts = (method, self.n and f"N={self.n}", in_words(self.variant))
-        return ", ".join(str(part) for part in parts if part)
+        return ", ".join(filter(None, [method, self.n_label, in_words(self.variant)]))
 
     @property
     def reached(self) -> Sequence[int] | None:
@@ -95,8 +108,9 @@ def _curve(pool: Pool, counts: Counts | None, rows: np.ndarray, **rest: Any) -> 
     return Curve(
         header.model or "unknown", header.method or "", header.draft_model,
         header.num_speculative_tokens or 0, pool.variant, origin_of(pool),
-        (counts and counts.per_position) or (), (counts and counts.conditional) or (),
-        counts.mean_accepted_length if counts else None, counts, places=_places(pool, rows), **rest,
+        counts.kept_shares if counts else (), (counts and counts.conditional) or (),
+        counts.mean_accepted_length if counts else None, counts, places=_places(pool, rows),
+        schedule=schedule_of(header.resolved), **rest,
     )  # fmt: skip
 
 

@@ -34,6 +34,11 @@ def _too_few(counts: Counts) -> str:
 
 
 def _by_position(curve: Curve, repeats: float) -> str:
+    if curve.lower_bounds:
+        return (
+            f"loses {percent(1 - (curve.conditional[0] or 0))} of its first drafts; its drafts "
+            "vary in length, so only a trace can tell how the later positions fare"
+        )
     reached = curve.reached
     shares = {
         position: share

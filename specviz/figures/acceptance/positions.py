@@ -16,7 +16,7 @@ from specviz.formatting import UNKNOWN, clipped, count_of, number, percent, shor
 from specviz.methods import describe
 
 _GUIDES = {
-    False: "Share of the rounds with a draft that kept this position.",
+    False: "Of the rounds that verified a draft at this position, the share that kept it.",
     True: "Of the rounds that reached this position, the share that kept it.",
 }
 _GREENS = [[0, "#F1F5EE"], [0.5, "#8CCFA9"], [0.8, theme.STATE_COLOURS["accepted"]], [1, "#0B6540"]]
@@ -28,24 +28,35 @@ _COLUMN_PX = 82
 def _cell(curve: Curve, label: str, position: int, conditional: bool) -> dict[str, Any]:
     shares = (curve.cumulative[position], curve.conditional[position])
     share = shares[conditional]
-    lines = [f"Kept in {percent(shares[0])} of rounds", f"Kept {percent(shares[1])} once reached"]
+    bound = "≥" if curve.lower_bounds and position > 0 else ""
+    overall, once_reached = (bound + percent(one) for one in shares)
+    lines = [f"Kept in {overall} of rounds", f"Kept {once_reached} once reached"]
     count = ""
     if curve.counts and curve.reached:
-        kept, bases = curve.counts.kept_at[position], (curve.counts.rounds, curve.reached[position])
+        kept, verified_at = curve.counts.kept_at[position], curve.counts.verified_at
+        verified = verified_at[position] if verified_at else curve.counts.rounds
+        bases = (verified, curve.reached[position])
         lines = [f"{line}: {kept:,} of {base:,}" for line, base in zip(lines, bases, strict=True)]
         count = f"{kept:,} of {bases[conditional]:,}"
-    lines = [lines[0], "Never reached"] if shares[1] is None else lines
+    if shares[0] is None:
+        lines = ["Never verified"]
+    elif shares[1] is None:
+        lines = [lines[0], "Never reached"]
+    if bound:
+        lines.append("Drafts varied in length, and these counts include the shorter ones")
     hover = "<br>".join([f"<b>{theme.wrapped(label, 60)}</b>", f"Position {position + 1}", *lines])
-    return {"position": position, "share": share, "count": count, "hover": hover}
+    text = "–" if share is None else f"<b>{bound}{percent(share)}</b>"
+    if bound or share is None:
+        # Left uncoloured, since a pale cell would read as a loss.
+        share, count = None, ""
+    return {"position": position, "share": share, "text": text, "count": count, "hover": hover}
 
 
 def _cells(cells: list[dict[str, Any]], width: int, colours: str | list[str]) -> go.Bar:
     def text(cell: dict[str, Any]) -> str:
-        if cell["share"] is None:
-            return "–"
         small = f'<br><span style="font-size:11px">{cell["count"]}</span>'
         counted = cell["count"] and width <= _MOST_WITH_COUNTS
-        return f"<b>{percent(cell['share'])}</b>{small if counted else ''}"
+        return f"{cell['text']}{small if counted else ''}"
 
     def ink(share: float | None) -> str:
         return theme.INK if share is None else "#FFFFFF" if share >= _WHITE_FROM else "#10261B"
@@ -113,8 +124,8 @@ def _heatmap(
     # Given shares and a scale, Plotly would take each share for a colour when it draws the text.
     greens = sample_colorscale(_GREENS, [min(1.0, cell["share"]) for cell in known])
     figure.add_trace(_cells(known, width, greens))
-    if unreached := [cell for cell in cells if cell["share"] is None]:
-        figure.add_trace(_cells(unreached, width, theme.CLEAR))
+    if uncoloured := [cell for cell in cells if cell["share"] is None]:
+        figure.add_trace(_cells(uncoloured, width, theme.CLEAR))
     columns = {"Accepted<br>length": [number(curve.length) for curve in curves]}
     _beside(figure, columns | ({"Speedup": [_speedup(c) for c in curves]} if speedups else {}))
     return sourced(figure, [curve.origin for curve in curves], sample or _sample(curves))
@@ -122,7 +133,9 @@ def _heatmap(
 
 def n_by_position(curves: Sequence[Curve], conditional: bool = False) -> go.Figure:
     """`curves` are of one method: see `positions.family`."""
-    labels = [", ".join(filter(None, [f"N={c.n or UNKNOWN}", in_words(c.variant)])) for c in curves]
+    labels = [
+        ", ".join(filter(None, [c.n_label or f"N={UNKNOWN}", in_words(c.variant)])) for c in curves
+    ]
     method = f" for {describe(curves[0].method).label}" if curves else ""
     return _heatmap(f"N by draft position{method}", curves, labels, conditional)
 

@@ -53,7 +53,7 @@ def _with_source(figure: go.Figure, trace: Trace, rounds: int) -> go.Figure:
 def round_heatmap(trace: Trace, request: int = 0) -> go.Figure:
     title, _ = "Acceptance by round and draft position", _span(trace, request)
     rounds, counts = trace.rounds_of(request), counts_of(trace, request)
-    if not rounds or not counts or not counts.per_position:
+    if not rounds or not counts or not counts.rounds:
         return theme.missing(title, "No round of this request is known to have had a draft.")
     cells = defaultdict(list)
     for number, round_ in enumerate(rounds, 1):
@@ -64,7 +64,10 @@ def round_heatmap(trace: Trace, request: int = 0) -> go.Figure:
             cells[slot.state].append(
                 (number, slot.index, _FAINT if round_["overrun"] else 1, hover)
             )
-    labels = [f"draft {i} ({percent(kept)} kept)" for i, kept in enumerate(counts.per_position, 1)]
+    labels = []
+    for position, share in enumerate(counts.kept_shares, 1):
+        outcome = "not tried" if share is None else f"{percent(share)} kept"
+        labels.append(f"draft {position} ({outcome})")
     figure = theme.new_figure(
         title, "A column is a round; the longer its green run, the more it gained.",
         90 + 26 * len(labels), barmode="overlay", showlegend=True, margin_t=theme.TITLE_PX + 40,

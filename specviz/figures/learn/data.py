@@ -151,11 +151,14 @@ def _payoff(own: Pair, example: Pair) -> Json:
 
 def _positions(own: Pair, example: Pair) -> Json:
     ours = counts_of(own.run)
-    usable = ours and ours.per_position
+    usable = ours and ours.kept_shares and not ours.shares_are_lower_bounds
     counts = _needed(ours if usable else counts_of(example.run))
+    sample = f"{count_of(counts.rounds, 'round')}."
+    if counts.has_short_drafts:
+        sample += " Each bar is of the rounds that verified that draft, as if all had."
     return {
-        "kept": _needed(counts.per_position)[:_POSITIONS_SHOWN],
-        "sample": f"{count_of(counts.rounds, 'round')}.",
+        "kept": [share for share in counts.kept_shares[:_POSITIONS_SHOWN] if share is not None],
+        "sample": sample,
     } | (_source(own.run) if usable else _source(example.run, "has no acceptance by position"))
 
 

@@ -68,7 +68,7 @@ class Heatmap extends Chart {
     data.per_position.forEach((share, row) => {
       const y = 4 + (row + 0.5) * tall;
       this.label(LEFT - 8, y, `draft ${row + 1}`, "end");
-      this.label(this.edges.at(-1) + 8, y, `${Math.round(100 * share)}% kept`, "start");
+      this.label(this.edges.at(-1) + 8, y, share === null ? "not tried" : `${Math.round(100 * share)}% kept`, "start");
     });
     const every = Math.max(1, niceStep(60 / wide, 1));
     this.label(LEFT - 8, height + 14, "round", "end");

@@ -167,7 +167,7 @@ def player_data(trace: Trace, request: int = 0, live: bool = False, since: int =
         "answer": None if pieces or live else _plain_answer(facts, speller),
         "finish_reason": facts["finish_reason"],
         "level": facts["level"],
-        "per_position": counts.per_position if counts else None,
+        "per_position": counts.kept_shares if counts else None,
         "distributions": {
             who: provenance.DISTRIBUTIONS.get(str(header.resolved.get(f"{who}_distribution")))
             for who in ("target", "drafter")
