@@ -92,6 +92,11 @@ def test_a_dotted_key_reaches_into_an_object_and_none_is_no_config():
     assert parse_command("vllm serve m --speculative-config None").method == "baseline"
 
 
+def test_options_alone_leave_a_speculators_checkpoint_its_own_n():
+    options = {"attention_backend": "TRITON_ATTN"}
+    assert spec_of(options).speculative_config() == options
+
+
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.sampled_from(["mtp", "ngram", "", "a/b"]),
     lambda inner: st.lists(inner, max_size=2),

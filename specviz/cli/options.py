@@ -101,7 +101,7 @@ def method_named(name: str, _has_draft: bool = False) -> str:
 
 
 def offer_catalogue_flags(model: str | None) -> None:
-    """For a launch with no flags: a large target may not even fit without the catalogue's."""
+    """Print the catalogue's flags for this model, since a large one may not fit without them."""
     for target in (target for target in catalogue.targets() if target.name == model):
         known = target.settings("baseline", vendor=installation.gpu_vendor() or "amd")
         variables = [f"{name}={value}" for name, value in known["env"].items()]

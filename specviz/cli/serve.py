@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _understood(words: list[str]) -> EngineSpec | None:
-    """vLLM accepts forms that we do not read, such as --config. Those go through unchecked."""
+    """Return the spec, or None for a form that only vLLM reads, such as a lone --config."""
     try:
         return make_spec(model=words[0], flags=words[1:])
     except InputError:

@@ -59,7 +59,7 @@ def free_port(wanted: int = 0, host: str = LOOPBACK) -> int:
 
 
 def check_address(spec: EngineSpec) -> None:
-    """For `specviz serve`. vLLM 0.24 would share a port with another vLLM, and say nothing."""
+    """Raise if the spec's port is taken. vLLM 0.24 would silently share it with another vLLM."""
     port = spec.flag("--port") or "8000"
     if port.isdecimal() and all(spec.flag(f) is None for f in ("--uds", "--headless", "--config")):
         free_port(int(port), spec.flag("--host") or "")
@@ -143,7 +143,7 @@ class LaunchedEngine:
 
     @property
     def pid(self) -> int:
-        """The guard's; every process of the engine descends from it."""
+        """The guard's process id. Every process of the engine descends from it."""
         return self._process.pid
 
     def log(self) -> str:
@@ -197,7 +197,7 @@ class LaunchedEngine:
         return self.endpoint
 
     def explained(self, error: SpecvizError) -> SpecvizError:
-        """A client sees only that the server went away; its log says why."""
+        """Return `error`, or the cause from vLLM's log if the engine has died under the client."""
         if isinstance(error, EngineError):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(DYING_S)

@@ -35,7 +35,7 @@ _DROPPED_BY = dict.fromkeys(
 
 
 def check(spec: EngineSpec, installation: Installation | None = None) -> list[Finding]:
-    """Everything found, errors first. With no installation, no vLLM release is assumed."""
+    """Return every finding, errors first. With no installation, no vLLM release is assumed."""
     env = os.environ | spec.env
     if token := spec.flag("--hf-token"):
         env["HF_TOKEN"] = token

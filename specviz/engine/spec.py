@@ -50,8 +50,11 @@ class EngineSpec(BaseModel):
         if self.method == "baseline":
             return None
         named = {"method": methods.describe(self.method).vllm_method, "model": self.draft}
-        config = {key: value for key, value in named.items() if value}
-        return config | {"num_speculative_tokens": self.num_speculative_tokens} | self.speculative
+        config: dict[str, Any] = {key: value for key, value in named.items() if value}
+        # Options alone are for a speculators checkpoint, which brings an N of its own.
+        if config or self.n or "subfolder" in self.speculative:
+            config["num_speculative_tokens"] = self.num_speculative_tokens
+        return config | self.speculative
 
     def serve_args(self) -> list[str]:
         """Everything after `vllm serve`."""
@@ -85,7 +88,7 @@ class EngineSpec(BaseModel):
             )
 
     def flag(self, name: str) -> str | None:
-        """The last value given to a flag; "" for a switch; None when it is absent."""
+        """Return the last value given to a flag: "" for a switch, and None when it is absent."""
         values = split_flag(self.flags, name)[0]
         return None if values is None else "".join(values[-1:])
 
@@ -95,10 +98,10 @@ def _is_flag(word: str) -> bool:
 
 
 def split_flag(flags: Sequence[str], name: str) -> tuple[list[str] | None, list[str]]:
-    """The values of one flag (None when it is absent), and all the other words."""
+    """Return the values of one flag (None when it is absent), and all the other words."""
     values: list[str] | None = None
     rest: list[str] = []
-    for first, *following in _one_list_a_flag(flags):
+    for first, *following in _grouped_by_flag(flags):
         spelled, equals, attached = first.partition("=")
         if _SHORT_FLAGS.get(spelled, spelled.replace("_", "-")) != name:
             rest += [first, *following]
@@ -139,7 +142,7 @@ def _take_speculative(words: Sequence[str]) -> tuple[tuple[str, ...], dict[str, 
     """Return the flags that are not about speculation, and the config that the others make up."""
     others: list[str] = []
     config: dict[str, Any] = {}
-    for first, *values in _one_list_a_flag(words):
+    for first, *values in _grouped_by_flag(words):
         name, equals, attached = first.partition("=")
         text = " ".join([attached, *values] if equals else values)
         key = speculative_config.key_of_flag(name)
@@ -152,7 +155,8 @@ def _take_speculative(words: Sequence[str]) -> tuple[tuple[str, ...], dict[str, 
     return tuple(others), config
 
 
-def _one_list_a_flag(words: Sequence[str]) -> list[list[str]]:
+def _grouped_by_flag(words: Sequence[str]) -> list[list[str]]:
+    """Return each flag with the values that follow it."""
     groups: list[list[str]] = []
     for word in words:
         if _is_flag(word) or not groups:
@@ -185,7 +189,7 @@ def _json_object(text: str) -> dict[str, Any]:
 
 
 def loose_value(text: str) -> Any:
-    """JSON where the text is JSON, else the text itself."""
+    """Return the value that the text holds as JSON, or the text itself if it is not JSON."""
     try:
         return json.loads(text)
     except ValueError:

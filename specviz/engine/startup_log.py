@@ -47,6 +47,7 @@ _FIXES = {
     r"out of memory|OutOfMemory|KV cache is needed|[Aa]vailable memory|allocate memory": (
         "Lower --max-model-len, free the device, or spread the model with --tensor-parallel-size."
     ),
+    r"without speculative model": "Name the drafter's checkpoint, with --draft.",
     r"trust_remote_code": "Add --trust-remote-code, if you trust the model's code.",
 }
 
@@ -100,7 +101,7 @@ def cause_of_failure(log: str) -> str | None:
 
 
 def cannot_start(log: str) -> bool:
-    """With several engines, the rest wait for one that has died, for many minutes."""
+    """Return whether an engine core has failed. The others would wait for it for many minutes."""
     return "failed to start." in log
 
 
@@ -116,7 +117,7 @@ def explain(log: str, exit_code: int) -> str:
 
 
 def explain_stop(log: str, exit_code: int) -> str:
-    """For an engine that had been serving. The errors of requests that it refused are no cause."""
+    """Say why an engine that was serving stopped, ignoring the errors of requests it refused."""
     recent = _REFUSAL.split(log)[-1]
     if exit_code in (137, -9) or (_WORKER_DIED.search(recent) and not cause_of_failure(recent)):
         return _KILLED

@@ -132,7 +132,7 @@ class Workbench:
 
     @property
     def restarts_for_kernels(self) -> bool:
-        """vLLM takes its torch profiler only at its start."""
+        """Whether a kernel capture needs a restart: vLLM takes its profiler only at its start."""
         spec = self.engine.spec if self.engine else None
         return spec is not None and environment.with_kernel_profiler(spec) != spec
 

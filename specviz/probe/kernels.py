@@ -46,7 +46,7 @@ class KernelCapture:
         self._marked = self._seen = 0
 
     def notices(self) -> list[dict[str, Any]]:
-        """For the spool, so that every reader learns which of its steps were slowed."""
+        """Take the records that tell every reader which of its steps the profiler slowed."""
         return [self._notices.popleft() for _ in range(len(self._notices))]
 
     def arm(self) -> None:
@@ -72,7 +72,7 @@ class KernelCapture:
             self._guard(self._finish)
 
     def _guard(self, work: Callable[..., None], *args: Any) -> None:
-        """An exception here would end the engine."""
+        """Run `work`, and turn a failure into a note. An exception would end the engine."""
         try:
             work(*args)
         except Exception as error:

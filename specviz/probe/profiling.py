@@ -42,7 +42,7 @@ def has_kernel_profiler(state: Any) -> bool:
 
 
 def ask_to_stop(folder: Path, reader: str) -> None:
-    """Does nothing to another reader's profile."""
+    """End this reader's profile, if it has one. Another reader's goes on."""
     with contextlib.suppress(FileNotFoundError):
         (folder / f"profiling-{reader}").unlink()
 

@@ -108,13 +108,13 @@ def check(sweep: Sweep, installation: Installation | None) -> None:
 
 
 def new_folder(sweep: Sweep) -> Path:
-    """A place among the app's sweeps."""
+    """Return an unused path among the app's sweeps."""
     name = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{slug(sweep.name)}-{uuid.uuid4().hex[:4]}"
     return folders.sweeps_dir() / name
 
 
 def create(proposal: Proposal, folder: Path) -> None:
-    """A folder that holds this very sweep is left as it is, to be resumed."""
+    """Write the sweep's folder. One that already holds this sweep is left, to be resumed."""
     if (folder / folders.STATE).exists():
         _refuse_changes(folders.read(folder), proposal.sweep, folder)
         return

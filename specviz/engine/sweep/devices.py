@@ -30,17 +30,18 @@ class Pool:
     _held: dict[str, Sequence[str]] = field(default_factory=dict)
 
     def lanes(self, specs: Sequence[EngineSpec]) -> int:
-        """How many of these engines can run at once, at the least."""
+        """Return how many of these engines can run at once, if each is as wide as the widest."""
         widest = max(map(self._width, specs), default=1)
         return max(1, min(len(self.devices) // max(widest, 1), self.most or len(specs)))
 
     def _width(self, spec: EngineSpec) -> int:
         # A config file can hold any parallel size, so such an engine is given every device.
-        whole = _places_itself(spec) or spec.flag("--config") is not None
-        return len(self.devices) if whole else needed(spec)
+        if _places_itself(spec) or spec.flag("--config") is not None:
+            return len(self.devices)
+        return needed(spec)
 
     def take(self, owner: str, spec: EngineSpec) -> dict[str, str] | None:
-        """The variables that put an engine on free devices, or None when it has to wait."""
+        """Reserve GPUs for an engine. Return the variables that select them, or None to wait."""
         width = self._width(spec) if self.devices else 0
         if width > len(self.devices):
             raise EngineError(
@@ -49,12 +50,13 @@ class Pool:
             )
         in_use = {device for held in self._held.values() for device in held}
         free = [device for device in self.devices if device not in in_use]
-        if len(free) < width or len(self._held) >= min(
-            self.most or math.inf, len(self.devices) or 1
-        ):
+        most_engines = min(self.most or math.inf, len(self.devices) or 1)
+        if len(free) < width or len(self._held) >= most_engines:
             return None
         self._held[owner] = free[:width]
-        return {} if not width or _places_itself(spec) else self._variables(",".join(free[:width]))
+        if not width or _places_itself(spec):
+            return {}
+        return self._variables(",".join(free[:width]))
 
     def release(self, owner: str) -> None:
         del self._held[owner]
@@ -73,7 +75,7 @@ def pool(installation: Installation, named: str | None = None, most: int | None 
 
 
 def usable(gpus: Sequence[Gpu], named: str | None, env: Mapping[str, str]) -> list[str]:
-    """The GPUs that are named, busy or not; else the idle ones."""
+    """Return the GPUs that `named` lists, busy or not. Without it, return the idle ones."""
     if named is None:
         idle = [gpu.id for gpu in gpus if not gpu.busy]
         if gpus and not idle:

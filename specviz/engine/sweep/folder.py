@@ -105,7 +105,7 @@ def write(folder: Path, sweep: Sweep) -> None:
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The kernel frees the lock however its holder dies."""
+    """Hold the sweep's lock. The kernel frees it however its holder dies."""
     try:
         held = FileLock(folder / LOCK).acquire(_RUNNER_PATIENCE_S)
     except Timeout:
@@ -128,7 +128,7 @@ def is_running(folder: Path) -> bool:
 
 
 def any_running() -> bool:
-    """Among the app's sweeps."""
+    """Return whether any of the app's sweeps is running."""
     return any(map(is_running, list_sweeps()))
 
 
@@ -142,7 +142,7 @@ def missing_cells(folder: Path, sweep: Sweep) -> list[Cell]:
 
 
 def trace_paths(folder: Path) -> list[Path]:
-    """In the plan's order, reference passes included."""
+    """Return the sweep's traces in the plan's order, reference passes included."""
     return [path for cell in read(folder).all_cells() if (path := folder / cell.file).exists()]
 
 
@@ -162,7 +162,7 @@ def _failures(folder: Path, sweep: Sweep, failed: list[Cell]) -> Iterator[Failur
 
 
 def status(folder: Path, running: bool | None = None) -> SweepStatus:
-    """`running` is for the runner itself, which knows."""
+    """Return how far the sweep has got. Its own runner passes `running`; others try the lock."""
     # The lock is looked at first: whatever an ended runner wrote is then there to read.
     running = is_running(folder) if running is None else running
     sweep = read(folder)

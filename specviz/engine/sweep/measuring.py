@@ -33,7 +33,7 @@ Report = Callable[..., None]
 
 
 def placed(spec: EngineSpec, devices: dict[str, str]) -> EngineSpec:
-    """A sweep's engines are its own: each listens on loopback, on a free port."""
+    """Return the spec on these devices, and without an address, so that it gets a free port."""
     flags = split_flag(split_flag(spec.flags, "--port")[1], "--host")[1]
     return spec.model_copy(update={"flags": tuple(flags), "env": spec.env | devices})
 
@@ -104,7 +104,7 @@ class Measurer:
         return []
 
     def _warm_up(self, endpoint: Endpoint, cell: Cell) -> None:
-        """At the cell's own concurrency, since kernels are compiled for each batch shape."""
+        """Send short requests at the cell's concurrency: kernels are compiled for each batch."""
         plan = self._sweep.plan
         firsts = [
             prompt.model_copy(update={"turns": prompt.turns[:1]})

@@ -99,7 +99,7 @@ class Sweep(BaseModel):
         return [*self.jobs, *self.added_jobs]
 
     def cells(self, job: Job) -> list[Cell]:
-        """Repeats are outermost, so that a machine's drift falls on all cells alike."""
+        """Return the job's cells, repeat by repeat, so that drift falls on all loads alike."""
         plan = self.plan
         timed = [
             Cell(job, prompt_set, concurrency, repeat)

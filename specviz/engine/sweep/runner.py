@@ -91,20 +91,20 @@ class Runner:
             if job.id in self._ended | self._held or job.id in self._workers:
                 continue
             try:
-                on = self._pool.take(job.id, job.spec)
+                placement = self._pool.take(job.id, job.spec)
             except EngineError as error:
                 self._fail(job, str(error))
                 self._ended.add(job.id)
                 return self._start_what_fits()
-            if on is not None:
-                self._launch(job, on)
+            if placement is not None:
+                self._launch(job, placement)
         return None
 
-    def _launch(self, job: Job, on: dict[str, str]) -> None:
+    def _launch(self, job: Job, placement: dict[str, str]) -> None:
         self._doing(job, "Starting vLLM")
         self._save()
         self._workers[job.id] = self._start(
-            self._folder, self._missing(job), self._installation, on,
+            self._folder, self._missing(job), self._installation, placement,
             lambda message: self._inbox.put((job, message)),
         )  # fmt: skip
 
@@ -174,6 +174,8 @@ class Runner:
         self.sweep.activity[job.id] = f"{self.sweep.label(job)}: {text}"
 
     def _fail(self, job: Job, cause: str) -> None:
-        """Every cell of the job that is neither done nor failed already."""
-        for cell in () if self._stopping else self._missing(job):
+        """Mark the job's missing cells as failed, unless they were left by a stop."""
+        if self._stopping:
+            return
+        for cell in self._missing(job):
             self.sweep.failures.setdefault(cell.file, cause)
