@@ -60,5 +60,14 @@ def read(config: Mapping[str, Any], *about_target: str | None) -> Speculation:
     return Speculation(method, draft, n, options)
 
 
+def write(
+    method: str, draft: str | None, n: int | None, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return what `--speculative-config` takes. Whatever is None is left for vLLM to find."""
+    vllm_method = methods.describe(method).vllm_method
+    named = {"method": vllm_method, "model": draft, "num_speculative_tokens": n}
+    return {key: value for key, value in named.items() if value} | dict(options)
+
+
 def _text(value: object) -> str | None:
     return str(value) if value else None

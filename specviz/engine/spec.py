@@ -49,12 +49,11 @@ class EngineSpec(BaseModel):
     def speculative_config(self) -> dict[str, Any] | None:
         if self.method == "baseline":
             return None
-        named = {"method": methods.describe(self.method).vllm_method, "model": self.draft}
-        config: dict[str, Any] = {key: value for key, value in named.items() if value}
-        # Options alone are for a speculators checkpoint, which brings an N of its own.
-        if config or self.n or "subfolder" in self.speculative:
-            config["num_speculative_tokens"] = self.num_speculative_tokens
-        return config | self.speculative
+        n: int | None = self.num_speculative_tokens
+        if self.method == methods.AUTO and not self.draft and "subfolder" not in self.speculative:
+            # Options alone are for a speculators checkpoint, which brings an N of its own.
+            n = self.n
+        return speculative_config.write(self.method, self.draft, n, self.speculative)
 
     def serve_args(self) -> list[str]:
         """Everything after `vllm serve`."""
