@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import repeat, zip_longest
 from typing import TypeVar
 
 import numpy as np
@@ -50,8 +50,8 @@ class Counts:
     """Totals over the rounds that had a draft. Pool these, never the rates.
 
     For each draft position, `kept_at` counts the rounds that kept it, `verified_at` those that put
-    it to the target, and `reached_at` those that did so and kept all before it. The last two need
-    single rounds, which vLLM's counters do not give.
+    it to the target, and `reached_at` those that did so and kept all before it. The last two are
+    None where the source does not give them. `verified` is a total, as a server states it.
     """
 
     rounds: int
@@ -102,9 +102,14 @@ class Counts:
     def conditional(self) -> list[float | None] | None:
         if not self.rounds:
             return None
-        if not self.reached_at:
-            return conditional_shares(self.kept_at, self.rounds)
-        return list(map(ratio, self.kept_at, self.reached_at))
+        if self.reached_at:
+            return list(map(ratio, self.kept_at, self.reached_at))
+        shares = conditional_shares(self.kept_at, self.rounds)
+        for position, verified in enumerate((self.verified_at or ())[: len(shares)]):
+            # Totals do not say which of the rounds that reached this position verified it.
+            if verified < self.rounds:
+                shares[position] = None
+        return shares
 
     @classmethod
     def from_counters(cls, counters: Counters) -> Counts:
@@ -117,8 +122,27 @@ class Counts:
             drafted=self.drafted,
             accepted=self.accepted,
             accepted_at=list(self.kept_at),
-            verified=self.verified,
         )
+
+
+def _added(columns: Sequence[Sequence[int] | None]) -> tuple[int, ...] | None:
+    """Add counts position by position. The sum is unknown if any of them is."""
+    if None in columns:
+        return None
+    return tuple(map(sum, zip_longest(*filter(None, columns), fillvalue=0)))
+
+
+def pooled(parts: Sequence[Counts]) -> Counts:
+    """Add up the counts of several runs."""
+    return Counts(
+        rounds=sum(part.rounds for part in parts),
+        drafted=sum(part.drafted for part in parts),
+        accepted=sum(part.accepted for part in parts),
+        kept_at=_added([part.kept_at for part in parts]) or (),
+        reached_at=_added([part.reached_at for part in parts]),
+        verified_at=_added([part.verified_at for part in parts]),
+        verified=sum(part.drafted if part.verified is None else part.verified for part in parts),
+    )
 
 
 def is_counted(rounds: Mapping[str, ArrayLike]) -> np.ndarray:

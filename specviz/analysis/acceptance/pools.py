@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +15,12 @@ import pyarrow.compute as pc
 
 from specviz.analysis import provenance, setup_diff
 from specviz.analysis.compare.comparability import obstacle
-from specviz.analysis.counts import COUNT_COLUMNS, Counts, count_rounds, is_counted
+from specviz.analysis.counts import COUNT_COLUMNS, Counts, count_rounds, is_counted, pooled
 from specviz.analysis.intervals import Interval, bootstrap_ratio
 from specviz.analysis.summary import counts_of
 from specviz.runs.run_set import RunSet, load
 from specviz.trace.columns import as_numpy, codes_of, joined
-from specviz.trace.header import Counters, Header
+from specviz.trace.header import Header
 from specviz.trace.model import Trace
 
 # What a client chooses may differ within a pool: the slices tell its values apart.
@@ -141,8 +141,8 @@ class Pool:
         """From the rounds where there are any, else from the server's counters."""
         if len(self.member):
             return self.counts_in(slice(None))
-        known = [counts.as_counters() for counts in map(counts_of, self.traces) if counts]
-        return Counts.from_counters(reduce(Counters.plus, known)) if known else None
+        known = [counts for counts in map(counts_of, self.traces) if counts]
+        return pooled(known) if known else None
 
     def interval(
         self, rows: np.ndarray, values: np.ndarray, top: float = np.inf

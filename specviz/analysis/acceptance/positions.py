@@ -16,7 +16,7 @@ from specviz.analysis import provenance
 from specviz.analysis.acceptance.draft_lengths import Schedule, n_label, schedule_of
 from specviz.analysis.acceptance.pools import Place, Pool, groups, in_words, mean_accepted
 from specviz.analysis.compare.comparison import is_published
-from specviz.analysis.counts import Counts, conditional_shares
+from specviz.analysis.counts import Counts, conditional_shares, pooled
 from specviz.formatting import count_of
 from specviz.runs.cells import Cell
 from specviz.runs.run import Setting
@@ -150,18 +150,18 @@ def prompt_curves(pool: Pool, most: int = MOST_PROMPTS) -> list[Curve]:
 def _table_curve(cell: Cell, kind: str) -> Curve:
     first = cell.first
     shared = [run for run in cell.runs if run.per_position_acceptance]
-    counted = bool(shared) and all(run.rounds for run in shared)
-    weights = [run.rounds if counted and run.rounds else 1 for run in shared]
-    columns = zip(*(run.per_position_acceptance or () for run in shared), strict=False)
-    shares = [fmean(column, weights) for column in columns]
-    counts = None
-    if counted and (rounds := round(sum(weights))):
-        kept = tuple(round(share * rounds) for share in shares)
-        counts = Counts(rounds, rounds * cell.n, sum(kept), kept)
+    counted = [run.counts for run in shared if run.counts and run.counts.kept_at]
+    counts = pooled(counted) if shared and len(counted) == len(shared) else None
+    if counts:
+        shares, conditional = counts.kept_shares, counts.conditional or []
+    else:
+        columns = zip(*(run.per_position_acceptance or () for run in shared), strict=False)
+        means = [fmean(column) for column in columns]
+        shares, conditional = list(means), conditional_shares(means)
     details = [first.lossy.label if first.lossy else None, first.variant, first.runner]
     return Curve(
         first.target, first.method, first.draft_model, cell.n, ", ".join(filter(None, details)),
-        Origin(kind, first.hardware, cell.demonstration), shares, conditional_shares(shares),
+        Origin(kind, first.hardware, cell.demonstration), shares, conditional,
         cell.accepted_length, counts, [cell.speedup] if cell.speedup else [],
         subject=workload_of(cell.setting),
     )  # fmt: skip

@@ -41,7 +41,7 @@ def _cell(curve: Curve, label: str, position: int, conditional: bool) -> dict[st
     if shares[0] is None:
         lines = ["Never verified"]
     elif shares[1] is None:
-        lines = [lines[0], "Never reached"]
+        lines = lines[:1]
     if bound:
         lines.append("Drafts varied in length, and these counts include the shorter ones")
     hover = "<br>".join([f"<b>{theme.wrapped(label, 60)}</b>", f"Position {position + 1}", *lines])
