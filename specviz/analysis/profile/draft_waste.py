@@ -70,7 +70,7 @@ def _shared_out(
 
 @per_trace
 def draft_waste(trace: Trace, scope: Scope = DECODE) -> Waste | None:
-    """None when the scope holds no decode step, or the run made no draft."""
+    """Split drafting and verifying by fate. None with no decode step in scope, or no draft."""
     mean, drafted = budget(trace, scope), trace.column("rounds", "drafted")
     if mean is None or scope.kind != "decode" or not (drafted.any() or mean.phase_ms["draft"]):
         return None

@@ -36,7 +36,10 @@ class Node:
 
 
 class Box(NamedTuple):
-    """A node in its place. `parent` counts boxes; `twin` is the same stack in the other tree."""
+    """A node as it is drawn.
+
+    `parent` is an index into the list of boxes, and `twin` the same stack in the other run's tree.
+    """
 
     node: Node
     parent: int | None
@@ -50,7 +53,10 @@ def _is_wrapper(function: str, file: str) -> bool:
 
 
 def tree(trace: Trace, cut: Cut = WHOLE, all_frames: bool = False) -> Node:
-    """Unless `all_frames`, a stack starts at vLLM's loop, and a wrapper's time is its caller's."""
+    """Merge the cut's stacks into a tree of calls.
+
+    Unless `all_frames`, a stack starts at vLLM's loop, and a wrapper's time is its caller's.
+    """
     frames, phases = frames_of(trace), phases_of_stacks(trace).tolist()
     self_ms = samples.stack_ms(trace, cut).tolist()
     total_ms = self_ms.copy()
@@ -74,7 +80,7 @@ def tree(trace: Trace, cut: Cut = WHOLE, all_frames: bool = False) -> Node:
 
 
 def _descendants(root: Node) -> list[Node]:
-    """Parents come before their children."""
+    """List the root and every node under it, parents before their children."""
     found = [root]
     for node in found:
         found += node.children.values()
@@ -82,7 +88,7 @@ def _descendants(root: Node) -> list[Node]:
 
 
 def boxes(root: Node, other: Node | None = None, most: int = MOST_BOXES) -> list[Box]:
-    """The `most` widest nodes, row by row, with the widest callee first."""
+    """Lay out the `most` widest nodes, row by row, with the widest callee first."""
     kept = set(sorted(_descendants(root), key=lambda node: -round(node.total_ms, 6))[:most])
     placed = [Box(root, None, 0, 0, other)]
     for index, box in enumerate(placed):
@@ -111,7 +117,7 @@ class Change(NamedTuple):
 
 
 class Diff(NamedTuple):
-    """A tree's milliseconds times its scale are in `unit`, in which runs of any length compare."""
+    """Two runs' trees. Each scale turns its tree's times into `unit`, so that lengths cancel."""
 
     ours: Node
     theirs: Node
@@ -120,7 +126,7 @@ class Diff(NamedTuple):
     unit: str
 
     def changes(self) -> list[Change]:
-        """In own time, largest first. A function that only one run called is included."""
+        """List the functions whose own time differs, by how much, with those of one run only."""
         ours, theirs = own_ms(self.ours), own_ms(self.theirs)
         found = [
             Change(*key, ours.get(key, 0) * self.our_scale, theirs.get(key, 0) * self.their_scale)
@@ -131,7 +137,10 @@ class Diff(NamedTuple):
 
 
 def _twin_thread(trace: Trace, other: Trace, thread: Thread) -> Thread | None:
-    """Steps run in the engine core on one device, and in workers on several."""
+    """Find the other run's thread that does the same job as `thread`.
+
+    Its name may differ: steps run in the engine core on one device, and in workers on several.
+    """
     theirs = samples.threads_of(other)
     if samples.runs_steps(trace, thread):
         stepping = [one for one in theirs if samples.runs_steps(other, one)]
@@ -140,7 +149,10 @@ def _twin_thread(trace: Trace, other: Trace, thread: Thread) -> Thread | None:
 
 
 def diff(trace: Trace, other: Trace, cut: Cut = WHOLE, all_frames: bool = False) -> Diff | None:
-    """Against the whole of the other run. None when it has no such thread, or either no samples."""
+    """Compare a cut of one run with the whole of another.
+
+    Returns None when the other has no such thread, or when either has no samples.
+    """
     thread = _twin_thread(trace, other, cut.thread or samples.threads_of(trace)[0])
     if thread is None:
         return None

@@ -57,7 +57,7 @@ def _values(trace: Trace, against: str) -> np.ndarray:
 
 @per_trace
 def trend(trace: Trace, against: str, scope: Scope = DECODE) -> list[Group]:
-    """`against` is a key of AGAINST. Groups are of equal width, and empty ones are left out."""
+    """Group the steps by a key of AGAINST, in ranges of equal width, and leave out empty ones."""
     weights, lane = weights_of(trace, scope), lane_of(trace, scope.lane)
     chosen = weights > 0
     if not chosen.any():
@@ -94,7 +94,7 @@ def _drafter(header: Header) -> tuple[object, ...]:
 
 
 def differs_only_in_n(header: Header, other: Header) -> bool:
-    """The same target, hardware, load and drafter. A baseline stands for N=0."""
+    """Whether two runs share target, hardware, load and drafter. A baseline stands for N=0."""
     if not other.finished or _setting(header) != _setting(other):
         return False
     if other.method == "baseline":
@@ -104,7 +104,7 @@ def differs_only_in_n(header: Header, other: Header) -> bool:
 
 
 def by_n(runs: Iterable[tuple[Header, Budget | None]]) -> list[Group]:
-    """Runs of one N count alike, however long they are."""
+    """Average the mean steps of the runs at each N. Runs count alike, whatever their length."""
     alike = defaultdict(list)
     for header, mean in runs:
         if mean is not None:

@@ -177,7 +177,7 @@ def timed_kinds(trace: Trace) -> list[str]:
 
 
 class Spread(NamedTuple):
-    """`counts` are of the steps between neighbouring `edges_ms`, which all phases share."""
+    """A phase's percentiles and histogram. All phases share the same `edges_ms`."""
 
     percentiles_ms: dict[int, float]
     edges_ms: np.ndarray

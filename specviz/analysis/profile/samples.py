@@ -22,7 +22,7 @@ class Thread(NamedTuple):
 
 
 class Cut(NamedTuple):
-    """Which samples to use. With no thread, that of the steps; with no range, while steps ran."""
+    """Which samples to use. By default, those of the thread that runs steps, while steps ran."""
 
     thread: Thread | None = None
     phase: str | None = None
@@ -57,7 +57,7 @@ def runs_steps(trace: Trace, thread: Thread) -> bool:
 
 
 def threads_of(trace: Trace) -> list[Thread]:
-    """Those that run steps, then the other main threads, then any whose stack ever changed."""
+    """List the threads that run steps, then other main threads, then any that was ever busy."""
     rows = _rows_of_threads(trace)
     moved = [t for t in rows if t.name == "MainThread" or len(rows[t]) > 1] or list(rows)
     return sorted(moved, key=lambda t: (not runs_steps(trace, t), t.name != "MainThread", t))
@@ -95,13 +95,13 @@ def stack_ms(trace: Trace, cut: Cut = WHOLE) -> np.ndarray:
 
 
 def phase_ms(trace: Trace, cut: Cut = WHOLE) -> dict[str, float]:
-    """Of the phases that were sampled, whichever the cut names."""
+    """Return the sampled time of each phase in the cut. The cut's own phase is ignored."""
     times, phases = stack_ms(trace, cut._replace(phase=None)), phases_of_stacks(trace)
     return {name: ms for name in STACK_PHASES if (ms := float(times[phases == name].sum()))}
 
 
 def output_tokens(trace: Trace, cut: Cut = WHOLE) -> int | None:
-    """Those of the steps that began in the cut's time. None when there is no such step."""
+    """Count the tokens of the steps that began in the cut's time, or None if none began."""
     rows, steps = steps_of_rounds(trace)
     start_s = trace.column("steps", "host_start_s")[steps]
     first_s, last_s = window_s(trace, cut)
@@ -110,6 +110,6 @@ def output_tokens(trace: Trace, cut: Cut = WHOLE) -> int | None:
 
 
 def sample_count(trace: Trace, ms: float) -> int | None:
-    """About how many samples stand behind a time: py-spy keeps only those that differ."""
+    """Estimate the samples behind a time, since py-spy keeps only those that differ."""
     rate_hz = trace.header.profiling.rate_hz if trace.header.profiling else None
     return round(ms / 1e3 * rate_hz) if rate_hz else None

@@ -31,7 +31,7 @@ class Place(NamedTuple):
 
 
 class SlowStep(NamedTuple):
-    """`blamed` is the phase that ran furthest over its median, and `excess_ms` says how far."""
+    """A slow step. Of its phases, `blamed` ran furthest over its median, by `excess_ms`."""
 
     step: int
     total_ms: float

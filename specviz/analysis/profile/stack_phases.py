@@ -24,12 +24,12 @@ _RUNS_THE_TARGET = ("forward", "compute_logits", "run_fullgraph", "run_pw_graph"
 
 
 def bare_name(function: str) -> str:
-    """Without its class, which py-spy gives only for newer Pythons."""
+    """Strip a method's class, which py-spy gives only for newer Pythons."""
     return function.rpartition(".")[2]
 
 
 def phase_of(function: str, file: str, caller: str) -> str:
-    """A frame stays in its caller's phase unless it begins another."""
+    """Return the phase that a frame begins, or else `caller`, the phase of its caller."""
     name = bare_name(function)
     if caller in ("draft", "probe"):
         return caller

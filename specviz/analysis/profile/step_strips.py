@@ -46,7 +46,10 @@ def steps_of_engine(trace: Trace, engine: int) -> np.ndarray:
 
 @per_trace
 def _clocks_s(trace: Trace, engine: int) -> list[np.ndarray]:
-    """Setting the device's clock to the host's can turn it back a little; these only rise."""
+    """Return each lane's start times, made to rise so that they can be searched.
+
+    Setting the device's clock to the host's can turn it back a little.
+    """
     rows = steps_of_engine(trace, engine)
     return [np.maximum.accumulate(lane_of(trace, name).start_s[rows]) for name in LANES]
 
@@ -59,7 +62,7 @@ def _rows_within(trace: Trace, engine: int, window_s: tuple[float, float]) -> np
 def strip(
     trace: Trace, engine: int, window_s: tuple[float, float] | None = None, most: int = 1000
 ) -> Strip:
-    """Every step that touches the window on either lane, and a neighbour; by default, all."""
+    """Merge the steps in a window, and one to either side, into at most `most` items."""
     rows = _rows_within(trace, engine, window_s) if window_s else steps_of_engine(trace, engine)
     merged = -(-len(rows) // most)
     cuts = np.arange(0, len(rows), merged)

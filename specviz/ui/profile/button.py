@@ -5,10 +5,10 @@ from __future__ import annotations
 import streamlit as st
 
 from specviz.analysis import provenance
+from specviz.analysis.profile.kernel_checks import capture_risk
 from specviz.engine.resending import workload_of
 from specviz.engine.workbench import Workbench
-from specviz.formatting import count_of, short_name
-from specviz.methods import describe
+from specviz.formatting import count_of
 from specviz.trace.model import Trace
 from specviz.ui import shell, text
 from specviz.ui.sources import runs
@@ -17,9 +17,8 @@ _AWAITED = "awaited_profile"
 
 
 def _served(bench: Workbench) -> str:
-    if bench.engine is not None:
-        return f"{short_name(bench.engine.spec.model)} · {describe(bench.engine.spec.method).label}"
-    return provenance.run_label(bench.attached_header) if bench.attached_header else "the server"
+    header = bench.served()
+    return provenance.run_label(header) if header else "the server"
 
 
 @st.fragment(run_every=0.5)
@@ -68,6 +67,9 @@ def profile_button(bench: Workbench, trace: Trace) -> None:
             pressed = st.button("Profile", type="primary", disabled=bench.busy)
             restart = " (restarts the engine)" if bench.restarts_for_kernels else ""
             kernels = st.checkbox(f"Also time operators{restart}", key="profile/kernels")
+        header = bench.served()
+        if kernels and header and (risk := capture_risk(header.resolved)):
+            text.notice(risk, "warning")
         if pressed:
             st.session_state[_AWAITED] = bench.profile(workload, kernels)
             st.rerun()

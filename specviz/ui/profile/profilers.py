@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import streamlit as st
 
-from specviz.analysis.profile import flame, operators, samples
+from specviz.analysis.profile import flame, kernel_checks, operators, samples
 from specviz.analysis.profile.samples import Cut
 from specviz.figures.profile import flame as flame_view
 from specviz.figures.profile import profilers
@@ -33,13 +33,13 @@ _component = st.components.v2.component(
 
 
 def show_profilers(trace: Trace, choice_key: str, time_range_s: tuple[float, float] | None) -> None:
-    """`time_range_s` is on the clock of the steps' `host_start_s`."""
+    """Show py-spy's flame graph and the operators. The time range is on the host's clock."""
     text.section(
         "Flame graph",
         "Each box is a Python function, under its caller, and as wide as the time spent in it, "
         "running or waiting. Left to right is not time.",
     )
-    for note in trace.header.profiling.notes if trace.header.profiling else ():
+    for note in kernel_checks.profiling_notes(trace):
         text.notice(note, "warning")
     if samples.has_samples(trace):
         _stacks(trace, choice_key, time_range_s)
@@ -51,8 +51,8 @@ def show_profilers(trace: Trace, choice_key: str, time_range_s: tuple[float, flo
         profile_button(shell.workbench(), trace)
 
 
-def _sampled_runs() -> list[str]:
-    """By their headers, so that no run is loaded to find out."""
+def _runs_with_stacks() -> list[str]:
+    """List the runs that have py-spy samples. Reads headers only."""
     listed = saved_runs.list_runs(with_saved=not shell.viewer_only())
     return [run.key for run in listed if run.header.profiling and run.header.profiling.rate_hz]
 
@@ -60,14 +60,14 @@ def _sampled_runs() -> list[str]:
 def _offer_example() -> None:
     button = "" if shell.viewer_only() else " Or profile its prompts, below."
     text.notice(profilers.NO_SAMPLES + button)
-    example = next((key for key in _sampled_runs() if key.startswith("example/")), None)
+    example = next((key for key in _runs_with_stacks() if key.startswith("example/")), None)
     if example and st.button("Open a profiled example", icon=":material/local_fire_department:"):
         runs.choose(example)
         st.rerun()
 
 
 def _other_run(own_key: str) -> Trace | None:
-    choices, sampled = runs.choices(), _sampled_runs()
+    choices, sampled = runs.choices(), _runs_with_stacks()
     labels = {_NO_RUN: "No other run"} | {
         key: choice.label
         for key, choice in choices.items()
