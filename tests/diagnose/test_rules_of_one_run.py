@@ -76,8 +76,8 @@ def test_r3_a_placeholder_stays_in_the_denominator():
     assert finding.severity == "info"
 
 
-def bench(p99_ms, input_tokens=8000, **workload):
-    speed = Speed(ttft=Spread(median_ms=30, p99_ms=p99_ms))
+def bench(p99_ms, input_tokens=8000, median_ms=30, **workload):
+    speed = Speed(ttft=Spread(median_ms=median_ms, p99_ms=p99_ms))
     load = Workload(requests=80, input_tokens=input_tokens, **workload)
     return replace(HEALTHY, kind="bench", speed=speed, workload=load)
 
@@ -85,6 +85,7 @@ def bench(p99_ms, input_tokens=8000, **workload):
 def test_r5_a_late_first_token_with_nothing_else_to_explain_it():
     assert "30 times the median" in found("R5", bench(900)).evidence
     assert passes("R5", bench(590))
+    assert passes("R5", bench(300, median_ms=10))
     assert passes("R5", bench(900, warmups=8))
     assert passes("R5", bench(900, concurrency=64))
     assert passes("R5", bench(900, input_tokens=800_000))
@@ -203,6 +204,21 @@ def test_r12_only_a_loss_of_the_full_graphs(text, fires):
     assert (finding and finding.evidence) == (f"Line 7: {text}" if fires else None)
 
 
+@pytest.mark.parametrize(("device", "noted"), [("cuda", True), ("cpu", False)])
+def test_r12_notes_a_gpu_that_runs_without_graphs(device, noted):
+    run = replace(HEALTHY, resolved={"graph_mode": "NONE", "device_type": device})
+    assert bool(found("R12", run)) == noted
+    assert not alarms(run)
+
+
+def test_r4_lossy_verification_is_named_and_the_attention_backend_is_not():
+    finding = found("R4", configured(rejection_sample_method="fly"))
+    assert (finding.severity, finding.title) == ("warning", "Verification is lossy")
+    assert "attention" not in repr(finding)
+    assert not found("R4", configured(rejection_sample_method="block"))
+    assert alarms(configured(rejection_sample_method="synthetic")) == {"R2"}
+
+
 def thinker(number, thinking, answering):
     rounds = [round_(0, b"", [THINK]), *thinking * 4, round_(0, b"", [END_THINK]), *answering * 4]
     return request(rounds, prompt=f"prompt {number}")
@@ -244,7 +260,8 @@ def test_r20_a_stall_is_an_alarm_only_under_a_grammar():
     assert finding.severity == "warning"
     assert finding.evidence.startswith("Round 27 of request 1 took 5,000 ms, 500 times")
     assert found("R20", stalling(5000)).severity == "info"
-    assert passes("R20", stalling(150, sampling=SCHEMA))
+    assert found("R20", stalling(150, sampling=SCHEMA))
+    assert passes("R20", stalling(90, sampling=SCHEMA))
     assert passes("R20", stalling(5000, {"miniature": True}, sampling=SCHEMA))
 
 

@@ -1,5 +1,9 @@
 """Traces with chosen phase times, for checking arithmetic. Each engine serves one request."""
 
+import os
+from pathlib import Path
+
+import pytest
 from hypothesis import strategies as st
 
 from specviz.trace.builder import Rows
@@ -80,6 +84,13 @@ def timed(*steps, words=(), **header):
     trace = Trace.from_rows(made)
     assert not list(inconsistencies(trace))
     return trace
+
+
+def recorded_on_a_gpu(name):
+    path = Path(os.environ.get("SPECVIZ_SHARED", "absent")) / "gpu" / "recorded" / name
+    if not path.exists():
+        pytest.skip("SPECVIZ_SHARED does not name the recordings from a GPU")
+    return path
 
 
 _ms = st.integers(0, 50_000).map(lambda us: us / 1e3)

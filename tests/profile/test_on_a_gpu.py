@@ -3,9 +3,6 @@
 Each case is made up, and then checked on traces that were recorded on an H100.
 """
 
-import os
-from pathlib import Path
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -21,7 +18,7 @@ from specviz.analysis.profile.slow_steps import slowest_steps, typical_step
 from specviz.analysis.profile.stalls import find_stalls
 from specviz.figures import profile
 from specviz.figures.profile.timeline import timeline_data
-from tests.profile.made import GPU, step, timed
+from tests.profile.made import GPU, recorded_on_a_gpu, step, timed
 from tests.profile.test_figures import source_of
 from tests.profile.test_perfetto import assert_slices_nest, exported, named
 
@@ -97,13 +94,6 @@ def test_the_timeline_finds_the_chosen_step_on_both_lanes():
     assert spans_s == {"device": approx((0.04, 0.06)), "host": approx((0.015, 0.035))}
 
 
-def recorded(name):
-    path = Path(os.environ.get("SPECVIZ_SHARED", "absent")) / "gpu/recorded" / f"{name}.specviz"
-    if not path.exists():
-        pytest.skip("SPECVIZ_SHARED does not name the traces from a GPU")
-    return specviz.load(path)
-
-
 @pytest.mark.parametrize(
     ("name", "said", "stalls"),
     [
@@ -114,7 +104,7 @@ def recorded(name):
     ],
 )
 def test_traces_from_an_h100(name, said, stalls):
-    trace = recorded(name)
+    trace = specviz.load(recorded_on_a_gpu(f"{name}.specviz"))
     assert said in bound_sentence(trace)
     assert (pace_note(trace) is None) == said.startswith("Verify")
     assert stalled_steps(trace).tolist() == stalls

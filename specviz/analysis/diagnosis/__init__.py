@@ -14,7 +14,7 @@ from specviz.analysis.diagnosis.finding import (
     Severity,
 )
 from specviz.analysis.diagnosis.gathering import gather
-from specviz.analysis.diagnosis.rule import CLEAR, Lacks, Outcome, Rule, Sign
+from specviz.analysis.diagnosis.rule import CLEAR, Lacks, Outcome, Rule, Symptom
 from specviz.analysis.diagnosis.rules import all_rules
 from specviz.formatting import count_of
 from specviz.runs.inputs import Loadable
@@ -48,14 +48,14 @@ def _examined(run_set: RunSet) -> Diagnosis:
     for rule in all_rules():
         asked = [run for run in runs if rule.baselines_too or run.method != "baseline"]
         outcomes = {run: _outcome(rule, run, alarms) for run in asked}
-        signs = {run: found for run, found in outcomes.items() if isinstance(found, Sign)}
+        symptoms = {run: found for run, found in outcomes.items() if isinstance(found, Symptom)}
         needs = [found.need for found in outcomes.values() if isinstance(found, Lacks)]
-        for run, sign in sorted(signs.items(), key=lambda pair: -pair[1].size):
-            findings.append(_finding(rule, run, sign, _ARTIFICIAL in alarms[run]))
-            alarms[run] |= {rule.id} if sign.severity != "info" else set()
-        if not signs and CLEAR in outcomes.values():
+        for run, symptom in sorted(symptoms.items(), key=lambda pair: -pair[1].size):
+            findings.append(_finding(rule, run, symptom, _ARTIFICIAL in alarms[run]))
+            alarms[run] |= {rule.id} if symptom.severity != "info" else set()
+        if not symptoms and CLEAR in outcomes.values():
             passed[rule.id] = rule.subject
-        elif not signs and (needs or not asked):
+        elif not symptoms and (needs or not asked):
             unchecked[next(iter(needs), _NEEDS_SPECULATION)][rule.id] = rule.subject
     findings += _too_little_data(runs, alarms)
     findings.sort(key=lambda found: WORST_FIRST.index(found.severity))
@@ -71,25 +71,25 @@ def _outcome(rule: Rule, run: Evidence, alarms: _Alarms) -> Outcome:
     return rule.check(run)
 
 
-def _finding(rule: Rule, run: Evidence, sign: Sign, artificial: bool) -> Finding:
-    severity, evidence = sign.severity, sign.evidence
+def _finding(rule: Rule, run: Evidence, symptom: Symptom, artificial: bool) -> Finding:
+    severity, evidence = symptom.severity, symptom.evidence
     if artificial and rule.reads_acceptance and severity != "info":
         severity = "warning"
         evidence += f" The workload ({_ARTIFICIAL}) may be the cause; settle that first."
-    flag = sign.flag or rule.flag
+    flag = symptom.flag or rule.flag
     if run.run.served_by != VLLM:
         flag = ""
         evidence += f" This run is {run.run.served_by}'s, and the advice is written for vLLM."
     return Finding(
         rule=rule.id,
         severity=severity,
-        title=sign.title or rule.title,
+        title=symptom.title or rule.title,
         evidence=evidence,
-        action=sign.action or rule.action,
+        action=symptom.action or rule.action,
         run=run.label,
-        cause=sign.cause or rule.cause,
+        cause=symptom.cause or rule.cause,
         flag=flag or None,
-        link=sign.link or rule.link,
+        link=symptom.link or rule.link,
     )
 
 

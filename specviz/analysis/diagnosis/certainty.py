@@ -93,8 +93,8 @@ def _as_given(value: float) -> Estimate:
     return Estimate(value, value, value, None)
 
 
-def _around(value: float, log_reach: float, basis: str) -> Estimate:
-    return Estimate(value, *around(value, log_reach), basis)
+def _around(value: float, log_half_width: float, basis: str) -> Estimate:
+    return Estimate(value, *around(value, log_half_width), basis)
 
 
 def change_in(
@@ -117,8 +117,8 @@ def change_in(
     left_out = (sums.sum(axis=1)[:, None] - sums) / (counts.sum(axis=1)[:, None] - counts)
     prompts = int(used.sum())
     by_round = math.hypot(*(_relative_error(values[side]) for side in (before, after)))
-    reach = max(jackknife_reach(left_out[1] / left_out[0]), NORMAL_95 * by_round)
-    return Change(old, new, _around(new / old, reach, count_of(prompts, "prompt")))
+    log_half_width = max(jackknife_reach(left_out[1] / left_out[0]), NORMAL_95 * by_round)
+    return Change(old, new, _around(new / old, log_half_width, count_of(prompts, "prompt")))
 
 
 def _relative_error(values: np.ndarray) -> float:
@@ -162,5 +162,7 @@ def _length_error(run: Evidence) -> float:
 
 def quotient(top: Estimate, bottom: Estimate) -> Estimate:
     """Of two independent ratios."""
-    reach = math.hypot(math.log(top.high / top.value), math.log(bottom.high / bottom.value))
-    return _around(top.value / bottom.value, reach, top.basis or "")
+    log_half_width = math.hypot(
+        math.log(top.high / top.value), math.log(bottom.high / bottom.value)
+    )
+    return _around(top.value / bottom.value, log_half_width, top.basis or "")

@@ -11,8 +11,11 @@ from specviz.analysis.diagnosis.finding import Severity
 
 
 @dataclass(frozen=True)
-class Sign:
-    """The rule fires. Text that is given replaces the rule's own, and the largest `size` leads."""
+class Symptom:
+    """What a rule found in a run. Text that is given here replaces the rule's own.
+
+    When a rule fires on several runs, the one with the largest `size` is listed first.
+    """
 
     severity: Severity
     evidence: str
@@ -33,7 +36,7 @@ class Lacks:
 
 CLEAR: Final = "clear"
 # None: the rule does not apply to this run.
-Outcome = Sign | Lacks | Literal["clear"] | None
+Outcome = Symptom | Lacks | Literal["clear"] | None
 
 NEEDS_COUNTS = Lacks("acceptance counts, from a server log, /metrics, bench output or a trace")
 NEEDS_MORE = Lacks("more rounds, over more prompts")

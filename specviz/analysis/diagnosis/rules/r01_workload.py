@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from specviz.analysis.diagnosis.evidence import Evidence
-from specviz.analysis.diagnosis.rule import CLEAR, Lacks, Outcome, Rule, Sign
+from specviz.analysis.diagnosis.rule import CLEAR, Lacks, Outcome, Rule, Symptom
 from specviz.formatting import count_of
 
 RUN_LENGTH = 6
@@ -62,15 +62,15 @@ def check(run: Evidence) -> Outcome:
     load, answers = run.workload, list(_answers(run))
     unwanted = [answer for answer in answers if answer.loops and not answer.deliberate]
     wanted = [answer for answer in answers if answer.deliberate]
-    signs = []
+    reasons = []
     if (share := _share(unwanted, answers)) >= LOOPING_SHARE:
-        signs.append(
+        reasons.append(
             f"{len(unwanted):,} of {count_of(len(answers), 'answer')} examined went round in a "
             f"loop, making {share:.0%} of their output."
         )
-        signs += ["Stop tokens were ignored (ignore_eos)."] if load.ignore_eos else []
+        reasons += ["Stop tokens were ignored (ignore_eos)."] if load.ignore_eos else []
     elif _share(wanted, answers) > 1 - LOOPING_SHARE:
-        return Sign(
+        return Symptom(
             "info",
             f"In {len(wanted):,} of {count_of(len(answers), 'answer')}, the output repeats itself "
             "as its prompt does or asks.",
@@ -78,13 +78,13 @@ def check(run: Evidence) -> Outcome:
             cause="Such text makes a fair self-test, but predicts nothing about real prompts.",
         )
     if re.fullmatch(r"random([-_]\w+)?|prefix_repetition", load.dataset or "", re.IGNORECASE):
-        signs.append(f"The prompts are random tokens (data set: {load.dataset}).")
+        reasons.append(f"The prompts are random tokens (data set: {load.dataset}).")
     if load.chat_template is False:
-        signs.append("The prompts were sent without a chat template.")
-    if signs:
-        return Sign("warning", " ".join(signs))
+        reasons.append("The prompts were sent without a chat template.")
+    if reasons:
+        return Symptom("warning", " ".join(reasons))
     if not load.dataset and not run.traces and _is_round(run.prompt_tokens) and load.requests != 1:
-        return Sign(
+        return Symptom(
             "info",
             f"The prompts average exactly {run.prompt_tokens:,.0f} tokens, as those of the "
             "benchmark's default data set, random, would.",

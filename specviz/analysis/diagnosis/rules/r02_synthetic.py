@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
+from specviz import methods
 from specviz.analysis.diagnosis.evidence import Evidence
 from specviz.analysis.diagnosis.rule import (
     CLEAR,
     NEEDS_SETUP,
     Outcome,
     Rule,
-    Sign,
+    Symptom,
     speculative_flag,
 )
 
 
 def check(run: Evidence) -> Outcome:
-    method = run.text("rejection_sample_method")
-    if method != "synthetic":
-        return CLEAR if method or run.configured else NEEDS_SETUP
+    loss = methods.lossy(run.setup)
+    if not (loss and loss.sets_acceptance):
+        return CLEAR if run.text("rejection_sample_method") or run.configured else NEEDS_SETUP
     evidence = "rejection_sample_method is synthetic"
     if asked := run.text("synthetic_acceptance_length"):
         evidence += f", set to an accepted length of {asked}"
     if run.accepted_length:
         evidence += f", so the {run.accepted_length:.2f} tokens a round say nothing of the drafter"
-    return Sign("warning", f"{evidence}.")
+    return Symptom("warning", f"{evidence}.")
 
 
 RULE = Rule(

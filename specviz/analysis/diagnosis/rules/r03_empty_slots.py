@@ -12,7 +12,7 @@ from specviz.analysis.diagnosis.rule import (
     NEEDS_TRACE,
     Outcome,
     Rule,
-    Sign,
+    Symptom,
     vllm_link,
 )
 from specviz.trace.columns import sizes_of
@@ -60,7 +60,7 @@ def check(run: Evidence) -> Outcome:
         evidence += f"; vLLM's count gives {rounds['accepted'][counted].sum() / total:.0%}."
     elif real == total < slots:
         evidence += " vLLM leaves them out of its acceptance rate."
-    return Sign("warning" if real < (1 - MISLEADING_SHARE) * total else "info", evidence)
+    return Symptom("warning" if real < (1 - MISLEADING_SHARE) * total else "info", evidence)
 
 
 RULE = Rule(

@@ -2,11 +2,37 @@
 
 from __future__ import annotations
 
+from specviz import methods
 from specviz.analysis.diagnosis.evidence import Evidence
-from specviz.analysis.diagnosis.rule import CLEAR, Lacks, Outcome, Rule, Sign, vllm_link
+from specviz.analysis.diagnosis.rule import (
+    CLEAR,
+    Lacks,
+    Outcome,
+    Rule,
+    Symptom,
+    speculative_flag,
+    vllm_link,
+)
+
+
+def _lossy(loss: methods.Lossy) -> Symptom:
+    return Symptom(
+        "warning",
+        f"This run's verification is {loss.label}, so its output may differ from the baseline's "
+        "by design.",
+        title="Verification is lossy",
+        cause=loss.caveat,
+        action="Judge its answers on your own task, or measure again with exact verification.",
+        flag=speculative_flag("rejection_sample_method", "standard"),
+        link="https://github.com/vllm-project/vllm/blob/main/vllm/config/speculative.py",
+    )
 
 
 def check(run: Evidence) -> Outcome:
+    loss = methods.lossy(run.setup, run.text("command") or run.conditions.get("variant"))
+    # Synthetic acceptance is R2's to report.
+    if loss and not loss.sets_acceptance:
+        return _lossy(loss)
     found = run.entry.check if run.entry else None
     if found is None or found.status == "unchecked":
         return Lacks("traces of the same prompts at temperature 0, with and without speculation")
@@ -20,9 +46,9 @@ def check(run: Evidence) -> Outcome:
     if found.control:
         evidence += " The baseline differs from itself in {:,} of {:,}.".format(*found.control)
     if found.status == "wrong":
-        return Sign("error", evidence)
+        return Symptom("error", evidence)
     if found.status == "numerics":
-        return Sign(
+        return Symptom(
             "info",
             evidence,
             title="Greedy output differs only by rounding",
@@ -31,7 +57,7 @@ def check(run: Evidence) -> Outcome:
             flag="--dtype float32",
             link=vllm_link("issues", 7627),
         )
-    return Sign(
+    return Symptom(
         "info" if worst.margin is None else "warning",
         evidence,
         title="Greedy output differs, for a reason not yet known",

@@ -13,7 +13,7 @@ from specviz.analysis.diagnosis.rule import (
     NEEDS_TRACE,
     Outcome,
     Rule,
-    Sign,
+    Symptom,
     vllm_link,
 )
 from specviz.analysis.timing import of_each_round
@@ -24,7 +24,10 @@ DEAD, ALIVE = 0.05, 0.15
 
 
 def _skipped(pool: Pool) -> np.ndarray:
-    """One round of zeros alone is the padding of a cached prompt or of a resumed request."""
+    """Mark the rounds whose draft was all token 0, where two or more such follow each other.
+
+    One such round alone is the padding of a cached prompt or of a resumed request.
+    """
     ids = pool.lists("draft_token_ids")
     zeros = pc.list_parent_indices(ids).filter(pc.equal(pc.list_flatten(ids), 0))
     whole = np.bincount(zeros, minlength=len(ids)) == pool.rounds["drafted"]
@@ -36,7 +39,7 @@ def _skipped(pool: Pool) -> np.ndarray:
     return runs
 
 
-def _of_zeros(pool: Pool, limit: int | None) -> Sign | None:
+def _drafts_of_zeros(pool: Pool, limit: int | None) -> Symptom | None:
     skipped, rounds = _skipped(pool), int(pool.counted.sum())
     if (count := int(skipped.sum())) < max(LEAST_SKIPPED, LEAST_SHARE * rounds):
         return None
@@ -47,14 +50,14 @@ def _of_zeros(pool: Pool, limit: int | None) -> Sign | None:
         evidence += f" It began once a sequence in the batch had {start:,.0f} tokens."
     if limit:
         evidence += f" The drafter's limit is {limit:,}."
-        reach = pool.column("context_len") + 2 * pool.rounds["drafted"] + 2
-        if bystanders := int((skipped & (reach < limit)).sum()):
+        end_of_next_draft = pool.column("context_len") + 2 * pool.rounds["drafted"] + 2
+        if bystanders := int((skipped & (end_of_next_draft < limit)).sum()):
             evidence += f" {bystanders:,} of those rounds were of shorter requests in that batch."
-    return Sign("error" if count >= SERIOUS_SHARE * rounds else "warning", evidence)
+    return Symptom("error" if count >= SERIOUS_SHARE * rounds else "warning", evidence)
 
 
-def _of_a_step(pool: Pool, limit: int | None) -> Sign | None:
-    """Without draft ids, or where drafting goes on, the limit shows as a step in acceptance."""
+def _drop_in_acceptance(pool: Pool, limit: int | None) -> Symptom | None:
+    """Look for a context length past which nothing is kept. This needs no draft ids."""
     context, kept = pool.column("context_len"), pool.rounds["accepted"] > 0
     last_kept = np.fmax.reduce(context[pool.drafting & kept], initial=0)
     for edge in filter(None, (limit, last_kept)):
@@ -66,7 +69,7 @@ def _of_a_step(pool: Pool, limit: int | None) -> Sign | None:
             continue
         before = share_in(pool, pool.drafting & (context <= edge), kept)
         if before and before.over(ALIVE):
-            return Sign(
+            return Symptom(
                 "error",
                 f"Up to a context of {edge:,.0f} tokens the first draft was kept in "
                 f"{before.value:.0%} of rounds, and beyond it in {after.text()}.",
@@ -79,10 +82,10 @@ def check(run: Evidence) -> Outcome:
     if run.drafting == "lookup":
         return None
     if run.pool and run.pool.counted.any():
-        return _of_zeros(run.pool, limit) or _of_a_step(run.pool, limit) or CLEAR
+        return _drafts_of_zeros(run.pool, limit) or _drop_in_acceptance(run.pool, limit) or CLEAR
     first, length = kept_share(run, 0), run.prompt_tokens or 0
     if first and first.under(DEAD) and length > (limit or SHORT_TOKENS):
-        return Sign(
+        return Symptom(
             "error" if limit else "warning",
             f"The first draft was kept in {first.text()}, on prompts that average {length:,.0f} "
             f"tokens. The drafter's limit is {f'{limit:,}' if limit else 'unknown'}.",
@@ -90,7 +93,7 @@ def check(run: Evidence) -> Outcome:
         )
     if limit and (limit < served if served else run.configured and not run.logged):
         serves = f", but the server allows {served:,}" if served else ""
-        return Sign(
+        return Symptom(
             "info",
             f"The drafter is limited to {limit:,} tokens{serves}.",
             title="Drafting can stop on long requests",

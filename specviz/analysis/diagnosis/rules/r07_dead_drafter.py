@@ -10,7 +10,7 @@ from specviz.analysis.diagnosis.rule import (
     NEEDS_MORE,
     Outcome,
     Rule,
-    Sign,
+    Symptom,
     vllm_link,
 )
 
@@ -55,7 +55,7 @@ def check(run: Evidence) -> Outcome:
         evidence += f" Line {notice.line:,} of the log says: {notice.text}"
     if _all_long(run):
         evidence += f" Every context was over {SHORT_TOKENS:,} tokens, so try a short prompt first."
-    return Sign("warning" if first.basis is None or _all_long(run) else "error", evidence)
+    return Symptom("warning" if first.basis is None or _all_long(run) else "error", evidence)
 
 
 RULE = Rule(

@@ -11,7 +11,7 @@ from specviz.analysis.diagnosis.rule import (
     Lacks,
     Outcome,
     Rule,
-    Sign,
+    Symptom,
 )
 
 ALIVE, DEAD = 0.15, 0.05
@@ -28,7 +28,7 @@ def check(run: Evidence) -> Outcome:
     verdicts = (first and first.over(ALIVE), second and second.under(DEAD))
     if not (first and second and all(verdicts)):
         return CLEAR if False in verdicts else NEEDS_MORE
-    return Sign(
+    return Symptom(
         "warning" if second.basis is None else "error",
         f"The first draft was kept in {first.value:.0%} of rounds. Where it was, the second was "
         f"kept in only {second.text(unit='')}.",

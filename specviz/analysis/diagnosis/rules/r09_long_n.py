@@ -13,7 +13,7 @@ from specviz.analysis.diagnosis.rule import (
     NEEDS_MORE,
     Outcome,
     Rule,
-    Sign,
+    Symptom,
     vllm_link,
 )
 
@@ -47,7 +47,7 @@ def _rare_tail(run: Evidence) -> Outcome:
     if run.counts and run.counts.rounds * shares[position - 1] < LEAST_REACHED:
         return NEEDS_MORE
     gain = sum(shares[position:])
-    return Sign(
+    return Symptom(
         "info",
         f"Draft {position + 1} of {len(shares)} was kept in {share.text()}. From there on, drafts "
         f"add {gain:.2f} to an accepted length of {1 + sum(shares):.2f}.",
@@ -66,8 +66,8 @@ def _against_shorter(run: Evidence) -> tuple[float, int, bool] | None:
     return max(found, default=None)
 
 
-def _advisors_word(run: Evidence) -> str | None:
-    """What Compare says of the runs that differ from this one only in N."""
+def _advice_on_n(run: Evidence) -> str | None:
+    """Quote the advisor on the runs that differ from this one only in N."""
     if run.entry is None or run.entry.unranked:
         return None
     own = run.entry.cell
@@ -83,21 +83,21 @@ def _joined(*sentences: str | None) -> str:
 
 def check(run: Evidence) -> Outcome:
     block, tail = _past_the_block(run), _rare_tail(run)
-    if not block and not isinstance(tail, Sign):
+    if not block and not isinstance(tail, Symptom):
         return tail
-    evidence = _joined(block, tail.evidence if isinstance(tail, Sign) else None)
-    advice = _advisors_word(run)
+    evidence = _joined(block, tail.evidence if isinstance(tail, Symptom) else None)
+    advice = _advice_on_n(run)
     action = _FOLLOW_ADVISOR if advice else None
     if (shorter := _against_shorter(run)) is None:
-        return Sign("warning" if block else "info", _joined(evidence, advice), action=action)
+        return Symptom("warning" if block else "info", _joined(evidence, advice), action=action)
     gain, n, decided = shorter
     if not decided:
         evidence = _joined(evidence, f"N={n} was measured about as fast.", advice)
-        return Sign("info", evidence, action=action)
+        return Symptom("info", evidence, action=action)
     if gain < 1:
         return CLEAR
     evidence = _joined(evidence, f"N={n} was measured {gain - 1:.0%} faster.", advice)
-    return Sign("warning", evidence, title="A shorter N is faster", action=action, size=gain)
+    return Symptom("warning", evidence, title="A shorter N is faster", action=action, size=gain)
 
 
 RULE = Rule(

@@ -12,7 +12,7 @@ from specviz.analysis.diagnosis.rule import (
     Lacks,
     Outcome,
     Rule,
-    Sign,
+    Symptom,
     speculative_flag,
     vllm_link,
 )
@@ -40,8 +40,8 @@ def check(run: Evidence) -> Outcome:
     )
     severity: Severity = "warning" if change.ratio.basis is None else "error"
     if not on_rocm(run):
-        return Sign(severity, evidence)
-    return Sign(
+        return Symptom(severity, evidence)
+    return Symptom(
         severity,
         evidence,
         action="Move only the drafter to TRITON_ATTN, and run both loads again. That cured DFlash2 "

@@ -9,7 +9,7 @@ from specviz.analysis.diagnosis.rule import (
     NEEDS_SETUP,
     Outcome,
     Rule,
-    Sign,
+    Symptom,
     speculative_flag,
     vllm_link,
 )
@@ -26,7 +26,7 @@ def check(run: Evidence) -> Outcome:
         return CLEAR if any(backends.values()) or elsewhere else NEEDS_SETUP
     others = "".join(f" The {w} uses {b}." for w, b in backends.items() if b and w not in using)
     verb = "use" if len(using) > 1 else "uses"
-    return Sign(
+    return Symptom(
         "warning",
         f"The {' and the '.join(using)} {verb} ROCM_ATTN.{others}{own_platform(run)}",
     )

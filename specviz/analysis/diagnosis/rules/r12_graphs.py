@@ -6,7 +6,7 @@ import re
 
 from specviz.analysis.diagnosis.evidence import Evidence
 from specviz.analysis.diagnosis.rocm import on_rocm, own_platform
-from specviz.analysis.diagnosis.rule import CLEAR, NEEDS_SETUP, Outcome, Rule, Sign, vllm_link
+from specviz.analysis.diagnosis.rule import CLEAR, NEEDS_SETUP, Outcome, Rule, Symptom, vllm_link
 
 # Matched with all spaces taken out, since a pasted line may be wrapped anywhere.
 _LOST = re.compile(r"(settingcudagraph_mode(=|to)|Overridingcudagraph_mode\w*to)(PIECEWISE|NONE)")
@@ -25,17 +25,27 @@ def check(run: Evidence) -> Outcome:
         # Every worker of a parallel engine logs the same line.
         said = {notice.text: notice.line for notice in reversed(lines)}
         quoted = [f"Line {at:,}: {text}" for text, at in sorted(said.items(), key=lambda s: s[1])]
-        return Sign("warning", "\n".join(quoted[:3]), action=action)
+        return Symptom("warning", "\n".join(quoted[:3]), action=action)
     if mode in ("PIECEWISE", "NONE") and "FULL" in plain:
-        return Sign(
+        return Symptom(
             "warning", f"The graph mode is {mode}; the baseline's is {plain}.", action=action
         )
     if mode == "PIECEWISE" and not plain and not _ASKED.search(run.text("command")) and run.traces:
-        return Sign(
+        return Symptom(
             "info",
             "The graph mode is PIECEWISE, where vLLM's default also has full graphs.",
             title="The full graphs may have been lost",
             action=action,
+        )
+    if mode == "NONE" and (run.text("device_type") == "cuda" or on_rocm(run)):
+        return Symptom(
+            "info",
+            "The graph mode is NONE, on a GPU.",
+            title="The engine runs without graphs",
+            cause="The host then launches each kernel by itself, and often sets the pace. A "
+            "speedup that is measured this way does not carry over to a server with graphs.",
+            action="Measure this run and its baseline again, with graphs.",
+            flag="no --enforce-eager, and no -cc.cudagraph_mode=NONE",
         )
     return CLEAR if mode else NEEDS_SETUP
 

@@ -12,7 +12,7 @@ from specviz.analysis.diagnosis.rule import (
     Lacks,
     Outcome,
     Rule,
-    Sign,
+    Symptom,
 )
 
 
@@ -54,7 +54,7 @@ def check(run: Evidence) -> Outcome:
             + (", as worked back from the speedup." if split.implied else ".")
         )
     if lower := _paying_at_lower_load(run):
-        return Sign(
+        return Symptom(
             "warning",
             evidence + lower,
             title="Speculation stops paying under load",
@@ -66,7 +66,7 @@ def check(run: Evidence) -> Outcome:
             '"enable_adaptive_verification": true in --speculative-config',
             size=-speedup.value,
         )
-    return Sign("warning", evidence, size=-speedup.value)
+    return Symptom("warning", evidence, size=-speedup.value)
 
 
 RULE = Rule(

@@ -16,7 +16,7 @@ from specviz.analysis.diagnosis.rule import (
     Lacks,
     Outcome,
     Rule,
-    Sign,
+    Symptom,
     vllm_link,
 )
 from specviz.analysis.timing import decode_round_ms
@@ -51,7 +51,7 @@ def check(run: Evidence) -> Outcome:
     excess = quotient(ours.ratio, theirs.ratio)
     if not (faster := excess.over(1 + EXCESS)):
         return NEEDS_MORE if faster is None else CLEAR
-    return Sign(
+    return Symptom(
         "warning",
         f"From contexts up to {ends.short:,} tokens to those from {ends.long:,}, a round goes from "
         f"{ours.before:,.1f} to {ours.after:,.1f} ms, and the baseline's step from "

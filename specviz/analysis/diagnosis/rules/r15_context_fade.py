@@ -13,7 +13,7 @@ from specviz.analysis.diagnosis.rule import (
     NEEDS_MORE,
     Outcome,
     Rule,
-    Sign,
+    Symptom,
 )
 
 FALL = 0.2
@@ -23,7 +23,7 @@ COLD_SHARE = 0.25
 def _judged(change: Change | None, short: str, long: str) -> Outcome:
     if not change or not (fell := change.ratio.under(1 - FALL)):
         return CLEAR if change and fell is False else NEEDS_MORE
-    return Sign(
+    return Symptom(
         "warning",
         f"The accepted length is {change.before:.2f} {short} and {change.after:.2f} {long}, "
         f"{change.text}.",

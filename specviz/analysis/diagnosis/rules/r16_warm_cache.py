@@ -5,7 +5,15 @@ from __future__ import annotations
 from specviz.analysis.acceptance.slices import DIMENSIONS
 from specviz.analysis.diagnosis.certainty import length_change_in
 from specviz.analysis.diagnosis.evidence import PROMPTS, Evidence, pool_of
-from specviz.analysis.diagnosis.rule import CLEAR, NEEDS_MORE, Lacks, Outcome, Rule, Sign, vllm_link
+from specviz.analysis.diagnosis.rule import (
+    CLEAR,
+    NEEDS_MORE,
+    Lacks,
+    Outcome,
+    Rule,
+    Symptom,
+    vllm_link,
+)
 
 FALL = 0.1
 COLD_SHARE, WARM_SHARE = 0.1, 0.5
@@ -26,7 +34,7 @@ def check(run: Evidence) -> Outcome:
     change = length_change_in(pool, cold, warm, paired=True)
     if not change or not (fell := change.ratio.under(1 - FALL)):
         return CLEAR if change and fell is False else NEEDS_MORE
-    return Sign(
+    return Symptom(
         "warning",
         f"The same prompts give an accepted length of {change.before:.2f} when computed afresh and "
         f"{change.after:.2f} when mostly cached, {change.text}.",

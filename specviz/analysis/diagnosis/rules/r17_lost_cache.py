@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from specviz.analysis.diagnosis.evidence import Evidence
-from specviz.analysis.diagnosis.rule import CLEAR, Lacks, Outcome, Rule, Sign, vllm_link
+from specviz.analysis.diagnosis.rule import CLEAR, Lacks, Outcome, Rule, Symptom, vllm_link
 from specviz.formatting import number
 
 LEAST_HIT_RATE = 0.2
@@ -28,7 +28,7 @@ def check(run: Evidence) -> Outcome:
         evidence += " Time to first token went from {} to {}.".format(*times)
     if run.setup.get("prefix_caching") is False:
         evidence += " Prefix caching is off in this run."
-    return Sign("warning", evidence)
+    return Symptom("warning", evidence)
 
 
 RULE = Rule(

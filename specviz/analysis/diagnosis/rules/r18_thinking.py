@@ -7,7 +7,7 @@ import numpy as np
 from specviz.analysis.acceptance.thinking import thinking_rounds
 from specviz.analysis.diagnosis.certainty import length_change_in
 from specviz.analysis.diagnosis.evidence import Evidence, pool_of
-from specviz.analysis.diagnosis.rule import CLEAR, NEEDS_MORE, Lacks, Outcome, Rule, Sign
+from specviz.analysis.diagnosis.rule import CLEAR, NEEDS_MORE, Lacks, Outcome, Rule, Symptom
 from specviz.trace.model import Trace
 
 GAP = 0.25
@@ -16,7 +16,7 @@ _NEEDS = Lacks("a trace with both thinking and answers")
 
 
 def _thinking(trace: Trace) -> np.ndarray:
-    """Reading every token is slow, so a long run is judged on its first requests."""
+    """Mark the rounds of thinking. That is slow, so a long run's later requests get NaN."""
     owner = trace.column("rounds", "request")
     if len(owner) <= _MOST_ROUNDS:
         return thinking_rounds(trace)
@@ -41,7 +41,7 @@ def check(run: Evidence) -> Outcome:
     verdicts = (change.ratio.over(1 + GAP), change.ratio.under(1 / (1 + GAP)))
     if not any(verdicts):
         return NEEDS_MORE if None in verdicts else CLEAR
-    return Sign(
+    return Symptom(
         "warning",
         f"The accepted length is {change.before:.2f} in answers and {change.after:.2f} in "
         f"thinking, {change.text}.",

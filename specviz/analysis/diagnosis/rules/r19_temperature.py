@@ -12,7 +12,7 @@ from specviz.analysis.diagnosis.rule import (
     Lacks,
     Outcome,
     Rule,
-    Sign,
+    Symptom,
     speculative_flag,
     vllm_link,
 )
@@ -32,7 +32,10 @@ def _served_temperature(run: Evidence) -> tuple[float | None, str]:
 
 
 def _fall(run: Evidence, temperature: float | None) -> tuple[Change | None, float, float]:
-    """From the coolest temperature at which the same prompts were run, to this run's hottest."""
+    """Return the change in accepted length with temperature, and the two temperatures.
+
+    They are the lowest at which the same prompts were run, and this run's highest.
+    """
     varying = (
         ("sampling.temperature", "prompt set", "prompts") if run.pool else ("sampling.temperature",)
     )
@@ -50,23 +53,23 @@ def _fall(run: Evidence, temperature: float | None) -> tuple[Change | None, floa
 
 
 def check(run: Evidence) -> Outcome:
-    sampling = run.text("draft_sample_method")
+    draft_method = run.text("draft_sample_method")
     if run.drafting == "lookup":
         return None
-    if sampling not in ("", "greedy"):
+    if draft_method not in ("", "greedy"):
         return CLEAR
     temperature, lead = _served_temperature(run)
     change, cool, hot = _fall(run, temperature)
-    drafts = "Drafts are greedy" + ("." if sampling else ", unless set otherwise.")
+    drafts = "Drafts are greedy" + ("." if draft_method else ", unless set otherwise.")
     fell = change.ratio.under(1 - FALL) if change else None
     if change and fell:
-        return Sign(
+        return Symptom(
             "warning",
             f"The accepted length is {change.before:.2f} at temperature {cool:g} and "
             f"{change.after:.2f} at {hot:g}, {change.text}. {drafts}",
         )
     if fell is None and temperature and temperature >= HOT:
-        return Sign(
+        return Symptom(
             "info",
             f"{lead} {temperature:g}. {drafts}",
             title="Greedy drafts meet a sampling target",

@@ -9,13 +9,12 @@ import pyarrow.compute as pc
 
 from specviz.analysis.acceptance.thinking import MARKERS
 from specviz.analysis.diagnosis.evidence import Evidence
-from specviz.analysis.diagnosis.rule import CLEAR, NEEDS_TRACE, Outcome, Rule, Sign, vllm_link
+from specviz.analysis.diagnosis.rule import CLEAR, NEEDS_TRACE, Outcome, Rule, Symptom, vllm_link
+from specviz.analysis.profile.stalls import find_stalls
 from specviz.analysis.timing import decode_round_ms
 from specviz.formatting import count_of
 from specviz.trace.model import Trace
 
-STALL_FACTOR = 20
-LEAST_STALL_MS = 250
 LEAST_ROUNDS = 20
 _MOST_ANSWERS = 2000
 
@@ -29,7 +28,7 @@ def _asking_for(trace: Trace, *settings: str) -> np.ndarray:
 
 
 def _is_json(text: str) -> bool:
-    """Without a reasoning parser, the thinking is part of the text."""
+    """Also try what follows the thinking, which is in the text if no parser took it out."""
     tails = (text.rpartition(closer.decode())[2] for closer in MARKERS.values())
     for candidate in {text, *tails}:
         try:
@@ -48,7 +47,7 @@ def _ends_thinking_inside_a_round(trace: Trace, request: int) -> bool:
     return False
 
 
-def _broken_json(trace: Trace) -> Sign | None:
+def _broken_json(trace: Trace) -> Symptom | None:
     columns = ["request", "output_text", "finish_reason", "stop_reason"]
     constrained = trace.tables["requests"].select(columns).filter(_asking_for(trace, "json_schema"))
     # An answer that met a length limit or a stop string is cut short, not broken.
@@ -65,38 +64,38 @@ def _broken_json(trace: Trace) -> Sign | None:
         f"parse, first request {broken[0] + 1:,}."
     )
     if _ends_thinking_inside_a_round(trace, broken[0]):
-        return Sign("error", f"{evidence} Its thinking ended in a round that had drafts.")
-    return Sign("warning", evidence)
+        return Symptom("error", f"{evidence} Its thinking ended in a round that had drafts.")
+    return Symptom("warning", evidence)
 
 
 def _is_stop_string(stop_reason: str | None) -> bool:
     return stop_reason is not None and not stop_reason.isdigit()
 
 
-def _stall(trace: Trace) -> Sign | None:
+def _stall(trace: Trace) -> Symptom | None:
     round_ms = decode_round_ms(trace)
     timed = np.flatnonzero(round_ms > 0)
     if len(timed) < LEAST_ROUNDS:
         return None
-    usual_ms, slowest = float(np.median(round_ms[timed])), int(timed[round_ms[timed].argmax()])
-    stalls = int((round_ms > max(LEAST_STALL_MS, STALL_FACTOR * usual_ms)).sum())
-    if not stalls:
+    stalls = find_stalls(round_ms)
+    if not len(stalls):
         return None
+    usual_ms, slowest = float(np.median(round_ms[timed])), int(stalls[round_ms[stalls].argmax()])
     request = int(trace.column("rounds", "request")[slowest])
     evidence = (
         f"Round {slowest - trace.round_span(request).start + 1:,} of request {request + 1:,} took "
         f"{round_ms[slowest]:,.0f} ms, {round_ms[slowest] / usual_ms:,.0f} times the median of "
-        f"{usual_ms:,.1f} ms. {stalls:,} of {len(timed):,} rounds stalled."
+        f"{usual_ms:,.1f} ms. {len(stalls):,} of {len(timed):,} rounds stalled."
     )
     if _asking_for(trace, "json_schema", "tools")[request]:
-        return Sign(
+        return Symptom(
             "warning",
             f"{evidence} That request has a schema or tools.",
             title="A round stalled under a grammar",
             cause="Checking drafts against the grammar can take seconds at some tokens.",
             link=vllm_link("issues", 49002),
         )
-    return Sign(
+    return Symptom(
         "info",
         evidence,
         title="A round stalled",
@@ -111,9 +110,10 @@ def _stall(trace: Trace) -> Sign | None:
 def check(run: Evidence) -> Outcome:
     if not run.pool:
         return NEEDS_TRACE
-    signs = [_broken_json(trace) for trace in run.traces]
-    signs += [] if run.demonstration else [_stall(trace) for trace in run.traces]
-    return next(filter(None, signs), CLEAR)
+    symptoms = [_broken_json(trace) for trace in run.traces]
+    if not run.demonstration:
+        symptoms += [_stall(trace) for trace in run.traces]
+    return next(filter(None, symptoms), CLEAR)
 
 
 RULE = Rule(

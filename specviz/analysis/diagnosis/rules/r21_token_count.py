@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from specviz.analysis.diagnosis.evidence import Evidence
-from specviz.analysis.diagnosis.rule import CLEAR, Lacks, Outcome, Rule, Sign, vllm_link
+from specviz.analysis.diagnosis.rule import CLEAR, Lacks, Outcome, Rule, Symptom, vllm_link
 from specviz.formatting import count_of
 
 GAP = 0.02
@@ -32,8 +32,8 @@ def check(run: Evidence) -> Outcome:
             f"of {run.accepted_length:.2f}."
         )
     if gap > 0:
-        return Sign("info", evidence)
-    return Sign(
+        return Symptom("info", evidence)
+    return Symptom(
         "info",
         evidence,
         title="Accepted length leaves out steps with no draft",

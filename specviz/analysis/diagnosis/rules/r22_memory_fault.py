@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from specviz.analysis.diagnosis.evidence import Evidence
 from specviz.analysis.diagnosis.rocm import architecture, on_rocm, own_platform
-from specviz.analysis.diagnosis.rule import CLEAR, NEEDS_SETUP, Outcome, Rule, Sign, vllm_link
+from specviz.analysis.diagnosis.rule import CLEAR, NEEDS_SETUP, Outcome, Rule, Symptom, vllm_link
 
 
 def check(run: Evidence) -> Outcome:
@@ -27,8 +27,8 @@ def check(run: Evidence) -> Outcome:
     )
     if fits:
         unsure = "" if found else "\nThe log names no architecture; rocminfo tells yours."
-        return Sign("error", evidence + unsure)
-    return Sign(
+        return Symptom("error", evidence + unsure)
+    return Symptom(
         "error",
         evidence,
         title="The GPU faulted",

@@ -7,7 +7,15 @@ import re
 from specviz.analysis.compare.regression import DEFAULT_TOLERANCE
 from specviz.analysis.diagnosis.certainty import length_change
 from specviz.analysis.diagnosis.evidence import Evidence
-from specviz.analysis.diagnosis.rule import CLEAR, NEEDS_MORE, Lacks, Outcome, Rule, Sign, vllm_link
+from specviz.analysis.diagnosis.rule import (
+    CLEAR,
+    NEEDS_MORE,
+    Lacks,
+    Outcome,
+    Rule,
+    Symptom,
+    vllm_link,
+)
 from specviz.runs.baselines import is_workload
 
 _RELEASES = ("vllm_version", "torch_version", "rocm_version", "cuda_version")
@@ -54,7 +62,7 @@ def check(run: Evidence) -> Outcome:
         reference.differences(run).items(), key=lambda d: d[0] not in _RELEASES + _ENGINE
     )
     changed = "; ".join(f"{name}: {old} → {new}" for name, (old, new) in unlike[:_MOST_SHOWN])
-    return Sign(
+    return Symptom(
         "warning",
         f"The accepted length went from {change.before:.2f} to {change.after:.2f}, {change.text}. "
         f"What changed: {changed}.",
