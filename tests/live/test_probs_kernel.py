@@ -1,38 +1,35 @@
 """The Triton kernel inside real vLLM, under the interpreter, against torch's path."""
 
-import numpy as np
+import os
+from pathlib import Path
+
 import pytest
 
 from specviz.probe.measurer import KERNEL_VARIABLE
 from tests.engines import Setup, assert_faithful, lab_prompts, miniature, record, running
-from tests.vllm_envs import NEWEST
+from tests.vllm_envs import NEWEST, vllm_env
 
 pytestmark = [pytest.mark.engine, pytest.mark.matrix]
+ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize(
-    "setup",
-    [Setup(NEWEST, "V2", True), Setup("0.32", "V1")],
-    ids=str,
-)
-def test_triton_and_torch_record_the_same_probabilities(setup, lab_build):
-    spec, prompts = miniature(lab_build, "eagle3"), lab_prompts(lab_build)[:2]
-    rounds = {}
-    for name in ("triton", "torch"):
-        with running(
-            spec,
-            setup,
-            env={KERNEL_VARIABLE: name, "TRITON_INTERPRET": "1"},
-            speculative={"draft_sample_method": "probabilistic"},
-        ) as engine:
-            trace = record(
-                engine.endpoint, prompts, "probs", 2, max_tokens=6, temperature=0.7, seed=1
-            )
-        assert_faithful(trace)
-        assert trace.header.resolved["probs_kernel"] == name, trace.header.resolved["why_no_triton"]
-        rounds[name] = [r for request in (0, 1) for r in trace.rounds_of(request) if r["emitted"]]
-    assert any(round_["drafter_probs"] for round_ in rounds["triton"])
-    for ours, theirs in zip(rounds["triton"], rounds["torch"], strict=True):
-        assert ours["top_token_ids"] == theirs["top_token_ids"]
-        for name in ("draft_probs", "emitted_probs", "top_probs", "drafter_probs"):
-            np.testing.assert_allclose(ours[name] or [], theirs[name] or [], rtol=2e-3)
+@pytest.mark.parametrize("setup", [Setup(NEWEST, "V2", True), Setup("0.32", "V1")], ids=str)
+def test_triton_and_torch_measure_the_same_in_every_step(setup, lab_build):
+    path = os.pathsep.join([vllm_env(setup.version).env["PYTHONPATH"], str(ROOT)])
+    with running(
+        miniature(lab_build, "eagle3"),
+        setup,
+        flags=["--worker-extension-cls", "tests.live.both_kernels.Extension"],
+        env={KERNEL_VARIABLE: "triton", "TRITON_INTERPRET": "1", "PYTHONPATH": path},
+        speculative={"draft_sample_method": "probabilistic"},
+    ) as engine:
+        prompts = lab_prompts(lab_build)[:2]
+        trace = record(engine.endpoint, prompts, "probs", 2, max_tokens=4, temperature=0.7, seed=1)
+        assert "Triton and torch agree on chatcmpl" in engine.log_path.read_text()
+    resolved = trace.header.resolved
+    assert (resolved["probs_kernel"], resolved["why_no_triton"]) == ("triton", None)
+    assert resolved["why_no_probs"] is None
+    assert_faithful(trace)
+    rounds = [one for request in (0, 1) for one in trace.rounds_of(request) if one["emitted"]]
+    assert all(one["emitted_probs"] for one in rounds)
+    assert any(one["drafter_probs"] for one in rounds)

@@ -1,0 +1,34 @@
+"""A worker extension that measures every step with torch as well as Triton, and compares them.
+
+A difference is raised in the measuring function, so it reaches the trace as `why_no_probs`.
+"""
+
+import numpy as np
+
+from specviz.probe import probabilities, probs_triton
+
+_by_kernel = probs_triton.measure
+
+
+def _measure_twice(device, ids, requests, step):
+    measured = _by_kernel(device, ids, requests, step)
+    ours, theirs = measured.read(), probabilities.measure(device, ids, requests, step).read()
+    rows = np.ones(len(step.sampled), int)
+    if step.row_ends is not None:
+        rows = np.diff(step.row_ends.numpy(), prepend=0)
+    # How many slots each one lies before its request's last.
+    spare = rows[requests.numpy(), None] - 1 - np.arange(step.sampled.shape[1])
+    for name in ("emitted", "top_probs", "top_ids", "draft", "drafter"):
+        used = spare > 0 if name.startswith("draft") else spare >= 0
+        if getattr(theirs, name) is not None:
+            found, expected = getattr(ours, name)[used], getattr(theirs, name)[used]
+            np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-20, err_msg=name)
+    print("Triton and torch agree on", *ids, flush=True)
+    return measured
+
+
+probs_triton.measure = _measure_twice
+
+
+class Extension:
+    pass
