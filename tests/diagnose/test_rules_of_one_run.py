@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from specviz.importers.imported import Imported, Notice, Speed, Spread, Window, Workload
-from tests.acceptance.made import made, request, round_
+from tests.acceptance.made import made, request, round_, stock
 from tests.compare.made import rows, table
 from tests.diagnose.kit import GOOD, POOR, alarms, answers, counted, found, need, passes, run_of
 
@@ -149,6 +149,42 @@ def test_r8_a_cliff_after_the_first_draft():
     assert found("R8", run_of((1, 1, 0, 1, 1)))
     assert passes("R8", HEALTHY)
     assert "more rounds" in need("R8", counted(40, 20, 0, 0))
+
+
+def verifying(run, verified):
+    return replace(run, tally=replace(run.tally, verified=verified))
+
+
+def test_r8_does_not_take_unverified_drafts_for_a_cliff():
+    cliff = counted(1000, 340, 1, 0, 0)
+    adaptive = {"enable_adaptive_verification": True}
+    for run in (verifying(cliff, 1010), replace(cliff, speculative_config=adaptive)):
+        assert not alarms(run)
+        assert "never verified" in need("R8", run)
+    assert found("R8", verifying(cliff, 4000)).severity == "error"
+    assert found("R8", replace(cliff, speculative_config={"method": "eagle3"})).severity == "error"
+    assert found("R8", cliff).severity == "warning"
+    assert "Adaptive verification looks the same" in found("R8", cliff).evidence
+
+
+@pytest.mark.parametrize(
+    ("verified", "header", "fires"),
+    [
+        (1, {}, False),
+        (3, {"resolved": {"adaptive_verification": True}}, False),
+        (3, {"asked": {"command": """-sc '{"enable_adaptive_verification": true}'"""}}, False),
+        (3, {"resolved": {"adaptive_verification": False}}, True),
+    ],
+)
+def test_r8_in_a_trace_with_no_probe(verified, header, fires):
+    unplaced = {"emitted": None, "emitted_token_ids": None, "cut_token_ids": None}
+    rounds = [round_(number % 2, verified=verified) | unplaced for number in range(400)]
+    assert ("R8" in alarms(stock(rounds, method="dspark", **header))) == fires
+
+
+def test_r7_does_not_take_a_server_too_busy_to_verify_for_a_dead_drafter():
+    assert not alarms(verifying(counted(1000, 8, 4), 20))
+    assert alarms(verifying(counted(1000, 2, 0), 1000)) == {"R7"}
 
 
 def test_r8_does_not_take_a_shortened_n_for_a_cliff():

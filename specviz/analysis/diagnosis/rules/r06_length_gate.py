@@ -16,6 +16,7 @@ from specviz.analysis.diagnosis.rule import (
     Symptom,
     vllm_link,
 )
+from specviz.analysis.diagnosis.rules.adaptive import hides_unverified
 from specviz.analysis.timing import of_each_round
 
 # The last rounds of a request that fills the whole context are skipped in any set-up.
@@ -84,7 +85,8 @@ def check(run: Evidence) -> Outcome:
     if run.pool and run.pool.counted.any():
         return _drafts_of_zeros(run.pool, limit) or _drop_in_acceptance(run.pool, limit) or CLEAR
     first, length = kept_share(run, 0), run.prompt_tokens or 0
-    if first and first.under(DEAD) and length > (limit or SHORT_TOKENS):
+    dead = first and first.under(DEAD) and not hides_unverified(run)
+    if first and dead and length > (limit or SHORT_TOKENS):
         return Symptom(
             "error" if limit else "warning",
             f"The first draft was kept in {first.text()}, on prompts that average {length:,.0f} "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from specviz.analysis.diagnosis.certainty import Estimate, given_share, kept_share, share_in
+from specviz.analysis.diagnosis.certainty import Estimate, given_share, kept_share, share_in, wilson
 from specviz.analysis.diagnosis.evidence import SHORT_TOKENS, Evidence
 from specviz.analysis.diagnosis.rule import (
     CLEAR,
@@ -13,6 +13,7 @@ from specviz.analysis.diagnosis.rule import (
     Symptom,
     vllm_link,
 )
+from specviz.analysis.diagnosis.rules.adaptive import NEEDS_VERIFIED, hides_unverified
 
 DEAD = 0.05
 
@@ -27,6 +28,13 @@ def _first_kept(run: Evidence) -> tuple[Estimate | None, str]:
         # No more rounds can have kept their first draft than there were tokens kept.
         return given_share(run, run.accepted_length - 1), "at most "
     return kept_share(run, 0), ""
+
+
+def _verified_in_vain(run: Evidence) -> bool:
+    """Whether the drafter is dead even on the fewest rounds that can have verified a draft."""
+    if not (run.verified and run.counts and run.n):
+        return False
+    return bool(wilson(run.counts.accepted, -(-run.verified // run.n)).under(DEAD))
 
 
 def _all_long(run: Evidence) -> bool:
@@ -45,6 +53,8 @@ def check(run: Evidence) -> Outcome:
         return NEEDS_MORE if run.per_position else NEEDS_COUNTS
     if not (dead := first.under(DEAD)):
         return NEEDS_MORE if dead is None else CLEAR
+    if hides_unverified(run) and not _verified_in_vain(run):
+        return NEEDS_VERIFIED
     evidence = f"The first draft was kept in {bound}{first.text()}."
     if run.accepted_length:
         evidence += f" The accepted length is {run.accepted_length:.2f}."

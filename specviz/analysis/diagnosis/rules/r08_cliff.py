@@ -13,6 +13,7 @@ from specviz.analysis.diagnosis.rule import (
     Rule,
     Symptom,
 )
+from specviz.analysis.diagnosis.rules.adaptive import NEEDS_VERIFIED, hides_unverified
 
 ALIVE, DEAD = 0.15, 0.05
 
@@ -23,16 +24,21 @@ def check(run: Evidence) -> Outcome:
     if not run.per_position:
         return NEEDS_COUNTS
     if run.n_varies and not run.pool:
-        return Lacks("a trace, since N varies")
+        return NEEDS_VERIFIED if hides_unverified(run) else Lacks("a trace, since N varies")
     first, second = kept_share(run, 0), kept_share(run, 1, conditional=True)
     verdicts = (first and first.over(ALIVE), second and second.under(DEAD))
     if not (first and second and all(verdicts)):
         return CLEAR if False in verdicts else NEEDS_MORE
-    return Symptom(
-        "warning" if second.basis is None else "error",
+    hidden = hides_unverified(run)
+    if hidden:
+        return NEEDS_VERIFIED
+    evidence = (
         f"The first draft was kept in {first.value:.0%} of rounds. Where it was, the second was "
-        f"kept in only {second.text(unit='')}.",
+        f"kept in only {second.text(unit='')}."
     )
+    if hidden is None:
+        evidence += " Adaptive verification looks the same: add the server's log to rule it out."
+    return Symptom("warning" if second.basis is None or hidden is None else "error", evidence)
 
 
 RULE = Rule(
