@@ -75,7 +75,8 @@ def _proven_kernel(device: torch.device) -> Measure:
     for step in _trial_steps(device):
         by_torch = probabilities.measure(copier, ids, requests, step)
         with probs_triton.warming_up():
-            by_kernel = probs_triton.measure(copier, ids, requests, step)
+            # So few that each row has several parts, and a part several blocks.
+            by_kernel = probs_triton.measure(copier, ids, requests, step, programs=8)
         if copier.runs_behind:
             torch.accelerator.synchronize(device)
         expected, found = by_torch.read(), by_kernel.read()
@@ -94,13 +95,13 @@ def _proven_kernel(device: torch.device) -> Measure:
 
 def _trial_steps(device: torch.device) -> Iterator[Verification]:
     """Yield steps of two requests with one draft each, in every type and both runners' layouts."""
-    vocabulary = 5000
+    vocabulary = 9000
     values = torch.randn(6, vocabulary, generator=torch.Generator().manual_seed(0))
     # Clear winners, since torch orders equal probabilities as it likes.
-    values[:, [4999, 7, 4096, 300, 4095]] = torch.tensor([9.0, 8.5, 8.0, 7.5, 7.0])
+    values[:, [8999, 7, 4096, 300, 4095]] = torch.tensor([9.0, 8.5, 8.0, 7.5, 7.0])
     values[:, 1000:2000] = -torch.inf
     row_ends = torch.tensor([2, 4], dtype=torch.int32, device=device)
-    sampled = torch.tensor([[7, 1500], [11, 4999]], device=device)
+    sampled = torch.tensor([[7, 1500], [11, 8999]], device=device)
     drafts = torch.tensor([[12], [4096]], device=device)
     state_rows = torch.tensor([1, 0], device=device)
     for dtype in (torch.bfloat16, torch.float16):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -98,9 +99,16 @@ def _check_shapes(step: Verification) -> None:
 
 
 def measure(
-    device: Device, ids: list[str], requests: torch.Tensor, step: Verification
+    device: Device,
+    ids: list[str],
+    requests: torch.Tensor,
+    step: Verification,
+    programs: int = PROGRAMS,
 ) -> Probabilities:
-    """Do as `probabilities.measure` does, in one launch and one copy to the host."""
+    """Do as `probabilities.measure` does, in one launch and one copy to the host.
+
+    Rows are split into parts until there are about `programs` of those in all.
+    """
     logits, place = step.logits, requests.device
     _check_shapes(step)
     # vLLM's are contiguous already. The names keep any copy alive until the launch.
@@ -111,9 +119,9 @@ def measure(
     drafter_columns = 0 if drafter is None else drafter.shape[-1]
     models, slots = (1 if drafter is None else 2), len(ids) * width
 
-    blocks = -(-max(vocabulary, drafter_columns) // kernel.BLOCK.value)
-    blocks_per_part = -(-blocks // -(-PROGRAMS // slots))
-    parts = -(-blocks // blocks_per_part)
+    blocks = math.ceil(max(vocabulary, drafter_columns) / kernel.BLOCK.value)
+    blocks_per_part = math.ceil(blocks / math.ceil(programs / slots))
+    parts = math.ceil(blocks / blocks_per_part)
     shape = (models, len(ids), width, parts, kernel.COLUMNS.value)
     summaries = torch.empty(shape, dtype=torch.float32, device=place)
     kernel.summarise[slots, parts, models](

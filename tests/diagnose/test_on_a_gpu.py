@@ -20,5 +20,5 @@ from tests.profile.made import recorded_on_a_gpu
     ],
 )
 def test_only_what_was_wrong_is_found(name, expected):
-    findings = diagnose([recorded_on_a_gpu(name)])
+    findings = diagnose(recorded_on_a_gpu(name))
     assert {one.rule: one.severity for one in findings if one.rule.startswith("R")} == expected

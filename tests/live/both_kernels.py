@@ -10,8 +10,8 @@ from specviz.probe import probabilities, probs_triton
 _by_kernel = probs_triton.measure
 
 
-def _measure_twice(device, ids, requests, step):
-    measured = _by_kernel(device, ids, requests, step)
+def _measure_twice(device, ids, requests, step, **options):
+    measured = _by_kernel(device, ids, requests, step, **options)
     ours, theirs = measured.read(), probabilities.measure(device, ids, requests, step).read()
     rows = np.ones(len(step.sampled), int)
     if step.row_ends is not None:

@@ -23,9 +23,9 @@ GARBAGE = [-1, 2**31 - 1, -(2**31), 7_777_777]
 NEAR = {"rtol": 2e-4, "atol": 1e-30}
 
 
-def measured(step, chosen=(0,), way=probs_triton):
+def measured(step, chosen=(0,), way=probs_triton, **options):
     copier = for_torch(DEVICE)
-    found = way.measure(copier, list(map(str, chosen)), copier.to_device(chosen), step)
+    found = way.measure(copier, list(map(str, chosen)), copier.to_device(chosen), step, **options)
     if copier.runs_behind:
         torch.accelerator.synchronize()
     return found.read()
@@ -81,7 +81,7 @@ def laid_out(logits, layout):
     layout=st.sampled_from(["contiguous", "padded", "strided"]),
     packed=st.booleans(),
     with_drafter=st.booleans(),
-    programs=st.sampled_from([1, 256]),
+    programs=st.sampled_from([1, 12, 256]),
 )
 def test_any_step(
     seed, verified, vocabulary, dtypes, integer, texture, layout, packed, with_drafter, programs
@@ -116,9 +116,8 @@ def test_any_step(
         drafter_has_probs=packed,
     )
     chosen = rng.permutation(size)[: rng.integers(1, size + 1)].tolist()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(probs_triton, "PROGRAMS", programs)
-        by_kernel, by_torch = measured(step, chosen), measured(step, chosen, probabilities)
+    by_kernel = measured(step, chosen, programs=programs)
+    by_torch = measured(step, chosen, probabilities)
 
     assert torch.equal(step.logits, logits)
     for place, request in enumerate(chosen):
