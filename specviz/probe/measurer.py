@@ -19,7 +19,7 @@ NO_LOGITS = "this model samples inside its LM head, so vLLM makes no logits (as 
 Measure = Callable[[Device, list[str], torch.Tensor, Verification], Probabilities]
 
 
-class Measurer:
+class ProbsMeasurer:
     """Made at arming, so that no user's step waits for the kernel to be compiled."""
 
     def __init__(self, device: torch.device) -> None:
@@ -30,7 +30,7 @@ class Measurer:
         self.why_no_triton = _why_not_try_triton(device)
         if self.why_no_triton is None:
             try:
-                self._measure = _proven_kernel(device)
+                self._measure = compile_and_check(device)
                 self.kernel_name = "triton"
             except Exception as error:
                 self.why_no_triton = f"{type(error).__name__}: {str(error).strip()[-300:]}"
@@ -66,7 +66,7 @@ def _why_not_try_triton(device: torch.device) -> str | None:
     return None
 
 
-def _proven_kernel(device: torch.device) -> Measure:
+def compile_and_check(device: torch.device) -> Measure:
     """Compile the kernel, and return it only if it agrees with torch on this device."""
     from specviz.probe import probs_triton
 

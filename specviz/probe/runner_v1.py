@@ -10,7 +10,7 @@ import torch
 
 from specviz.probe.bundle import Bundle
 from specviz.probe.capture import Capture
-from specviz.probe.measurer import Measurer
+from specviz.probe.measurer import ProbsMeasurer
 from specviz.probe.probabilities import Probabilities, Verification
 from specviz.probe.step import Batch
 from specviz.wire.round_arrays import within
@@ -35,8 +35,8 @@ class RunnerV1:
         self._drafter_probs: torch.Tensor | None = None
 
     @cached_property
-    def measurer(self) -> Measurer:
-        return Measurer(self.runner.device)
+    def measurer(self) -> ProbsMeasurer:
+        return ProbsMeasurer(self.runner.device)
 
     def install(self, capture: Capture) -> None:
         self._capture, runner = capture, self.runner

@@ -113,7 +113,7 @@ def test_vllms_monitor_of_late_compilation_misses_only_the_one_at_arming(gpu, mo
     seen = []
     monkeypatch.setattr(triton.knobs.runtime, "jit_post_compile_hook", lambda **_: seen.append(1))
     monkeypatch.setenv(measurer.KERNEL_VARIABLE, "triton")
-    measurer.Measurer(CPU)
+    measurer.ProbsMeasurer(CPU)
     assert (len(gpu.binaries), seen) == (1, [])
     probs_kernel.summarise.device_caches.clear()
     step = Verification(torch.empty(1, 8), torch.tensor([[0]]))
@@ -180,7 +180,7 @@ class DeviceWork(TorchDispatchMode):
 @pytest.mark.parametrize(("level", "launches", "copies"), [("tokens", 0, 1), ("probs", 1, 2)])
 def test_what_a_step_asks_of_the_device(gpu, kind, level, launches, copies, monkeypatch):
     monkeypatch.setenv(measurer.KERNEL_VARIABLE, "triton")
-    monkeypatch.setattr(measurer, "_proven_kernel", lambda device: probs_triton.measure)
+    monkeypatch.setattr(measurer, "compile_and_check", lambda device: probs_triton.measure)
     probed = Probed(kind("cpu", 3, 64, torch.bfloat16))
     ids = [worker_id(0), worker_id(1, level)]
     probed.step(*(Turn(one, 0, [], [9]) for one in ids))

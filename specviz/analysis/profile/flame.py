@@ -35,7 +35,7 @@ class Node:
         return max(self.line_ms, key=self.line_ms.__getitem__, default=None)
 
 
-class Box(NamedTuple):
+class FlameBox(NamedTuple):
     """A node as it is drawn.
 
     `parent` is an index into the list of boxes, and `twin` the same stack in the other run's tree.
@@ -87,16 +87,16 @@ def _descendants(root: Node) -> list[Node]:
     return found
 
 
-def boxes(root: Node, other: Node | None = None, most: int = MOST_BOXES) -> list[Box]:
+def boxes(root: Node, other: Node | None = None, most: int = MOST_BOXES) -> list[FlameBox]:
     """Lay out the `most` widest nodes, row by row, with the widest callee first."""
     kept = set(sorted(_descendants(root), key=lambda node: -round(node.total_ms, 6))[:most])
-    placed = [Box(root, None, 0, 0, other)]
+    placed = [FlameBox(root, None, 0, 0, other)]
     for index, box in enumerate(placed):
         start_ms = box.start_ms
         for key, node in sorted(box.node.children.items(), key=lambda item: -item[1].total_ms):
             if node in kept:
                 twin = box.twin.children.get(key) if box.twin else None
-                placed.append(Box(node, index, box.depth + 1, start_ms, twin))
+                placed.append(FlameBox(node, index, box.depth + 1, start_ms, twin))
                 start_ms += node.total_ms
     return placed
 
@@ -109,7 +109,7 @@ def own_ms(root: Node) -> dict[tuple[str, str], float]:
     return dict(sorted(times.items(), key=lambda item: -item[1]))
 
 
-class Change(NamedTuple):
+class OwnTimeChange(NamedTuple):
     function: str
     file: str
     ours: float
@@ -125,14 +125,15 @@ class Diff(NamedTuple):
     their_scale: float
     unit: str
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[OwnTimeChange]:
         """List the functions whose own time differs, by how much, with those of one run only."""
         ours, theirs = own_ms(self.ours), own_ms(self.theirs)
-        found = [
-            Change(*key, ours.get(key, 0) * self.our_scale, theirs.get(key, 0) * self.their_scale)
-            for key in ours | theirs
-        ]
-        changed = [change for change in found if change.ours != change.theirs]
+        changed = []
+        for key in ours | theirs:
+            our_time = ours.get(key, 0) * self.our_scale
+            their_time = theirs.get(key, 0) * self.their_scale
+            if our_time != their_time:
+                changed.append(OwnTimeChange(*key, our_time, their_time))
         return sorted(changed, key=lambda change: -abs(change.ours - change.theirs))
 
 

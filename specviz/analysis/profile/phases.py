@@ -32,7 +32,7 @@ LaneName = Literal["device", "host"]
 LANES: tuple[LaneName, ...] = ("device", "host")
 
 
-class Lane(NamedTuple):
+class LaneTimes(NamedTuple):
     """`phase_ms` has a row for each of PHASES, and a column for each step.
 
     Where no step follows at once, `total_ms` is NaN and the gap is given no time.
@@ -79,7 +79,7 @@ def _host_step_ms(trace: Trace) -> np.ndarray:
 
 
 @per_trace
-def lane_of(trace: Trace, name: LaneName) -> Lane:
+def lane_of(trace: Trace, name: LaneName) -> LaneTimes:
     """Return every step's start, length and phases, as the device or the host saw them.
 
     The host does not note when sampling ends, so its remainder is part of its gap.
@@ -97,7 +97,7 @@ def lane_of(trace: Trace, name: LaneName) -> Lane:
         unnamed_ms = trace.column("steps", "output_ms") - named_ms
         rows["remainder"][:] = np.where(unnamed_ms > _ROUNDING_MS, unnamed_ms, 0)
     rows["gap"][:] = np.fmax(total_ms - phase_ms.sum(axis=0), 0)
-    return Lane(trace.column("steps", f"{prefix}start_s"), total_ms, phase_ms)
+    return LaneTimes(trace.column("steps", f"{prefix}start_s"), total_ms, phase_ms)
 
 
 @per_trace
@@ -176,7 +176,7 @@ def timed_kinds(trace: Trace) -> list[str]:
     return [kind for kind in KINDS if budget(trace, Scope(kind))]
 
 
-class Spread(NamedTuple):
+class PhaseSpread(NamedTuple):
     """A phase's percentiles and histogram. All phases share the same `edges_ms`."""
 
     percentiles_ms: dict[int, float]
@@ -185,7 +185,7 @@ class Spread(NamedTuple):
 
 
 @per_trace
-def spreads(trace: Trace, scope: Scope = DECODE, bins: int = 120) -> dict[str, Spread]:
+def spreads(trace: Trace, scope: Scope = DECODE, bins: int = 120) -> dict[str, PhaseSpread]:
     """Return the spread of each phase that took any time, and of the whole `step`.
 
     Each step counts once, and stalls count too.
@@ -201,7 +201,7 @@ def spreads(trace: Trace, scope: Scope = DECODE, bins: int = 120) -> dict[str, S
     most_ms = max(least_ms, *(float(ms[-1]) for ms in ordered.values()))
     edges_ms = np.geomspace(least_ms / 1.2, most_ms * 1.2, bins + 1).astype(np.float32)
     return {
-        name: Spread(
+        name: PhaseSpread(
             {p: float(ms[-(-p * len(ms) // 100) - 1]) for p in PERCENTILES},
             edges_ms,
             np.diff(np.searchsorted(ms, edges_ms[1:]), prepend=0),

@@ -22,7 +22,7 @@ from specviz.trace.model import Trace
 _CALM_STEPS = 6
 
 
-class Place(NamedTuple):
+class RoundPlace(NamedTuple):
     """A round: its row in `trace.rounds`, its request, and its number there, each from 0."""
 
     row: int
@@ -38,14 +38,14 @@ class SlowStep(NamedTuple):
     phase_ms: dict[str, float]
     blamed: str
     excess_ms: float
-    place: Place | None
+    place: RoundPlace | None
 
 
-def rounds_in(trace: Trace, step: int) -> list[Place]:
+def rounds_in(trace: Trace, step: int) -> list[RoundPlace]:
     rows = np.flatnonzero(trace.column("rounds", "step") == step)
     owners = trace.column("rounds", "request")
     numbers = rows - np.searchsorted(owners, owners[rows])
-    return list(map(Place, rows.tolist(), owners[rows].tolist(), numbers.tolist()))
+    return list(map(RoundPlace, rows.tolist(), owners[rows].tolist(), numbers.tolist()))
 
 
 @per_trace

@@ -9,7 +9,7 @@ import numpy as np
 from specviz.analysis.caching import per_trace
 from specviz.analysis.profile.phases import (
     LANES,
-    Lane,
+    LaneTimes,
     kinds_of,
     lane_of,
     lanes_coincide,
@@ -29,7 +29,7 @@ class Strip(NamedTuple):
     prefill_ms: np.ndarray
     longest_decode_ms: np.ndarray
     longest_prefill_ms: np.ndarray
-    lanes: dict[str, Lane]
+    lanes: dict[str, LaneTimes]
 
 
 @per_trace
@@ -71,9 +71,9 @@ def strip(
     # With one engine the rows are a slice, which spares a copy of every column.
     chosen = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows
 
-    def merge(lane: Lane) -> Lane:
+    def merge(lane: LaneTimes) -> LaneTimes:
         extent_ms = (lane.start_s[last] - lane.start_s[first]) * 1e3 + lane.phase_ms[:, last].sum(0)
-        return Lane(
+        return LaneTimes(
             lane.start_s[first], extent_ms, np.add.reduceat(lane.phase_ms[:, chosen], cuts, axis=1)
         )
 

@@ -20,7 +20,7 @@ _MOST_ANSWERS, _TAIL = 200, 512
 _ASKS_FOR_IT = re.compile(r"\brepeat\b|\b\d+ times\b", re.IGNORECASE)
 
 
-class Answer(NamedTuple):
+class CheckedOutput(NamedTuple):
     tokens: int
     loops: bool
     deliberate: bool
@@ -33,11 +33,11 @@ def repeats_itself(tokens: Sequence[Hashable]) -> bool:
     return len(tail) >= LEAST_TOKENS and len(set(runs)) < (1 - REPEATED_SHARE) * len(runs)
 
 
-def _answers(run: Evidence) -> Iterator[Answer]:
+def _answers(run: Evidence) -> Iterator[CheckedOutput]:
     for text in run.workload.outputs[:_MOST_ANSWERS]:
         # A loop of one character has no spaces to split at.
         words = re.findall(r"\w{1,8}|\S", text)
-        yield Answer(len(words), repeats_itself(words), deliberate=False)
+        yield CheckedOutput(len(words), repeats_itself(words), deliberate=False)
     for trace in run.traces[:1]:
         table = trace.tables["requests"].select(["prompt", "prompt_token_ids", "output_token_ids"])
         spread = np.linspace(0, len(table) - 1, min(len(table), _MOST_ANSWERS)).astype(int)
@@ -47,10 +47,10 @@ def _answers(run: Evidence) -> Iterator[Answer]:
                 bool(_ASKS_FOR_IT.search(prompt.as_py() or ""))
                 or (given.is_valid and repeats_itself(given.values[-_TAIL:].to_pylist()))
             )
-            yield Answer(len(output), loops, deliberate)
+            yield CheckedOutput(len(output), loops, deliberate)
 
 
-def _share(some: list[Answer], answers: list[Answer]) -> float:
+def _share(some: list[CheckedOutput], answers: list[CheckedOutput]) -> float:
     return sum(answer.tokens for answer in some) / max(1, sum(a.tokens for a in answers))
 
 

@@ -50,7 +50,7 @@ def _finding(root: flame.Node) -> str:
     return f"Most time is spent in {shares}." if busiest else ""
 
 
-def _box(box: flame.Box, diff: flame.Diff | None) -> dict[str, Any]:
+def _box(box: flame.FlameBox, diff: flame.Diff | None) -> dict[str, Any]:
     node = box.node
     facts = {
         "name": node.function,

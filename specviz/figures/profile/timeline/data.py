@@ -12,12 +12,12 @@ from specviz.analysis.profile.phases import (
     KINDS,
     LANES,
     PHASES,
-    Lane,
+    LaneTimes,
     kinds_of,
     lane_of,
     lanes_coincide,
 )
-from specviz.analysis.profile.slow_steps import Place, rounds_in
+from specviz.analysis.profile.slow_steps import RoundPlace, rounds_in
 from specviz.analysis.profile.step_strips import Strip, steps_of_engine, strip
 from specviz.analysis.states import slots_of
 from specviz.figures import theme
@@ -67,7 +67,7 @@ def _detail(trace: Trace, engine: int, view_s: tuple[float, float]) -> dict[str,
     return _plain(strip(trace, engine, window_s, DETAIL_ITEMS)) | {"window_s": window_s}
 
 
-def _round(trace: Trace, place: Place) -> dict[str, Any]:
+def _round(trace: Trace, place: RoundPlace) -> dict[str, Any]:
     (round_,) = trace.tables["rounds"].slice(place.row, 1).to_pylist()
     tokens = [
         {
@@ -82,7 +82,7 @@ def _round(trace: Trace, place: Place) -> dict[str, Any]:
     return place._asdict() | {"tokens": tokens, "overrun": round_["overrun"]}
 
 
-def _span_s(lane: Lane, step: int) -> tuple[float, float]:
+def _span_s(lane: LaneTimes, step: int) -> tuple[float, float]:
     start_s = float(lane.start_s[step])
     return start_s, start_s + float(lane.phase_ms[:, step].sum(dtype=float)) / 1e3
 
