@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import io
 import os
 import signal
 from pathlib import Path
@@ -116,19 +117,26 @@ def _print_grid(proposal: creation.Proposal, as_json: bool) -> None:
     ]
     if as_json:
         return print_json({"engines": engines, "warnings": sweep.warnings})
+    # All but the commands is a comment, so that any part of this can be pasted into a shell.
     for engine in engines:
         against = "" if engine["baseline"] == engine["id"] else f", against {engine['baseline']}"
-        print_command(f"# {engine['id']}: {engine['label']}{against}\n{engine['command']}\n")
+        title = _as_comment(f"{engine['id']}: {engine['label']}{against}")
+        print_command(f"{title}\n{engine['command']}\n")
     rows = [
-        (cell.job.id, sweep.label(cell.job), cell.prompt_set.name, cell.concurrency,
-         "reference" if cell.reference else sweep.plan.repeats)
+        (cell.job.id, " ".join(sweep.label(cell.job).split()), cell.prompt_set.name,
+         cell.concurrency, "reference" if cell.reference else sweep.plan.repeats)
         for cell in sweep.all_cells() if not cell.repeat
     ]  # fmt: skip
-    print_table(rows, ["engine", "serves", "prompts", "concurrency", "repeats"])
-    say(f"\n{proposal.size}.")
+    with contextlib.redirect_stdout(io.StringIO()) as table:
+        print_table(rows, ["engine", "serves", "prompts", "concurrency", "repeats"])
+    print_command(_as_comment(f"{table.getvalue()}\n{proposal.size}."))
     for warning in sweep.warnings:
-        warn(f"Warning: {warning}")
+        warn(_as_comment(f"Warning: {warning}"))
     return None
+
+
+def _as_comment(text: str) -> str:
+    return "\n".join(f"# {line}".rstrip() for line in text.splitlines())
 
 
 def _measure(folder: Path, options: argparse.Namespace) -> None:

@@ -1,5 +1,6 @@
 import json
 import re
+import subprocess
 
 import pytest
 
@@ -23,6 +24,17 @@ def test_a_dry_run_lists_everything_and_writes_nothing(tmp_path, capsys):
     assert "30 cells in 5 engine starts." in out
     assert out.count("--seed 3") == 5
     assert not (tmp_path / "out").exists()
+
+
+def test_a_dry_run_pasted_into_a_shell_runs_only_vllm(tmp_path, capsys):
+    value = "first\ntouch loose\n$(touch inner); touch after\n"
+    plan = {"model": "org/t", "methods": ["ngram"], "n": 2, "vary": {"chat-template": [value, "b"]}}
+    (tmp_path / "plan.json").write_text(json.dumps(plan))
+    assert main([*DRY, str(tmp_path / "plan.json")]) == 0
+    script = "set -e; vllm() { echo started; }\n" + capsys.readouterr().out
+    started = subprocess.check_output(["sh", "-c", script], cwd=tmp_path, text=True)
+    assert started.split() == ["started"] * 4
+    assert [path.name for path in tmp_path.iterdir()] == ["plan.json"]
 
 
 def test_flags_are_laid_over_the_file(tmp_path, capsys):
