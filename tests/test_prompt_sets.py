@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -121,7 +122,58 @@ def test_an_openai_batch_keeps_system_schema_and_tools():
 def test_an_empty_prompt_is_counted_and_never_replaced_by_other_text():
     found = parse_prompt_set(jsonl({"prompt": "", "text": ANSWER}, {"prompt": "Q"}), "x")
     assert [prompt.turns for prompt in found.prompts] == [("Q",)]
-    assert found.notes == ["Left out records with no user text: 1."]
+    assert found.notes == [
+        "Left out records with no user text: 1.",
+        "These fields are not sent: 'text'.",
+    ]
+
+
+@pytest.mark.parametrize("container", [jsonl, parquet])
+@pytest.mark.parametrize(
+    ("record", "sent", "unsent"),
+    [
+        ({"input": "Q", "context": "Long", "answers": [ANSWER]}, "Long\n\nQ", "'answers'"),
+        ({"input": "", "context": "Long"}, "Long", None),
+        ({"question": "Q", "passage": ["One", "Two"]}, "One\n\nTwo\n\nQ", None),
+        ({"prompt": "Read Long.", "context": "Long"}, "Read Long.", None),
+        ({"question": "x or y?", "choices": ["x", "y"]}, "x or y?\n\nA. x\nB. y", None),
+        ({"question": "Q", "choices": {"text": ["x"], "label": ["1"]}}, "Q\n\nA. x", None),
+        ({"question": "Q", "choice_A": "x", "choice_B": "y"}, "Q\n\nA. x\nB. y", None),
+        ({"prompt": "Q\n(a) x\n(b) y", "options": ["x", "y"]}, "Q\n(a) x\n(b) y", None),
+        (
+            {"question": "Q", "context": {"title": ["T"]}, "image": "a.png"},
+            "Q",
+            "'context', 'image'",
+        ),
+        ({"prompt": "Q", "choices": [{"text": ANSWER}]}, "Q", "'choices'"),
+    ],
+    ids=range(10),
+)
+def test_the_whole_prompt_is_sent_or_the_loss_is_named(record, sent, unsent, container):
+    found = parse_prompt_set(container(record), "upload")
+    assert found.prompts[0].turns == (sent,)
+    assert found.notes == ([f"These fields are not sent: {unsent}."] if unsent else [])
+
+
+@pytest.mark.parametrize("orient", ["columns", "records", "index", "split", "table"])
+def test_every_json_that_pandas_writes(orient):
+    frame = pd.DataFrame({"prompt": [turn for (turn,) in TWO], "category": ["a", "b"]})
+    found = parse_prompt_set(frame.to_json(orient=orient).encode(), "p.json").prompts
+    assert [(prompt.turns, prompt.category) for prompt in found] == list(
+        zip(TWO, "ab", strict=True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("p.yaml", "- Café, or tea?\n- Why?\n"),
+        ("p.yml", "prompts:\n  - prompt: >-\n      Café,\n      or tea?\n  - turns: ['Why?']\n"),
+        ("upload", "# mine\n---\n- prompt: Café, or tea?\n  id: 2026-05-01\n- prompt: Why?\n"),
+    ],
+)
+def test_yaml(name, content):
+    assert turns(content.encode(), name) == TWO
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
@@ -190,9 +242,13 @@ def test_sizes_are_bounded(monkeypatch):
     with pytest.raises(InputError, match="unpacked, holds more than 1 MiB"):
         turns(gzip.compress(b"Q" * (text.MIB + 1)))
     with pytest.raises(InputError, match="unpacked, holds more than 2 MiB"):
-        turns(parquet(*[{"prompt": "Q" * text.MIB}] * 3))
+        turns(parquet(*[{"prompt": "Q" * (text.MIB + 1)}] * 2))
     with pytest.raises(InputError, match="more than 2 prompts"):
         turns(b"P\nQ\nR")
+    with pytest.raises(InputError, match="more than 2 prompts"):
+        turns(b'[{"prompt": 3},"Q","R"]')  # The count comes before any record is looked into.
+    with pytest.raises(InputError, match="more than 2 rows"):
+        turns(parquet(*[{"prompt": "Q"}] * 3))
 
 
 @quick

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from dataclasses import dataclass, field
+from itertools import cycle
+from string import ascii_uppercase
 from typing import Any
 
 from pydantic import ValidationError
@@ -21,8 +24,11 @@ PROMPT_KEYS = (
 _CATEGORY_KEYS = ("category", "subject")
 _ID_KEYS = ("id", "questionid", "taskid", "promptid", "uniqueid", "customid", "conversationid")
 _SYSTEM_KEYS = ("system", "systemprompt")
-_OTHER_KEYS = ("body", "context", "jsonschema", "responseformat", "tools", "toolchoice")
-KNOWN_KEYS = frozenset({*PROMPT_KEYS, *_CATEGORY_KEYS, *_ID_KEYS, *_SYSTEM_KEYS, *_OTHER_KEYS})
+_SETTING_KEYS = ("body", "jsonschema", "responseformat", "tools", "toolchoice")
+_MATERIAL_KEYS = ("context", "passage", "article", "document")
+_CHOICE_KEYS = ("choices", "options", *(f"choice{letter}" for letter in "abcdefghij"))
+_ALWAYS_USED = frozenset({*_CATEGORY_KEYS, *_ID_KEYS, *_SYSTEM_KEYS, *_SETTING_KEYS})
+KNOWN_KEYS = _ALWAYS_USED | {*PROMPT_KEYS, *_MATERIAL_KEYS, *_CHOICE_KEYS}
 
 _USER_ROLES = {"user", "human", "prompter"}
 _REPLY_ROLES = {"assistant", "gpt", "chatgpt", "bing", "bard", "model", "tool", "function"}
@@ -31,13 +37,36 @@ _SYSTEM_ROLES = {"system", "developer"}
 Fields = dict[str, Any]
 
 
-def prompt_from(record: Any, where: str, left_out: Counter[str]) -> Prompt | None:
-    """None for a record with nothing to send. `left_out` counts what is dropped, by kind."""
+@dataclass
+class LeftOut:
+    """What a set's records held and its prompts do not: counts by kind, and names of fields."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    fields: dict[str, None] = field(default_factory=dict)
+
+    def notes(self) -> list[str]:
+        notes = [f"Left out {kind}: {count:,}." for kind, count in (+self.counts).most_common(10)]
+        if self.fields:
+            names = ", ".join(map(quoted, list(self.fields)[:30]))
+            notes.append(f"These fields are not sent: {names}.")
+        return notes
+
+
+def prompt_from(record: Any, where: str, left_out: LeftOut) -> Prompt | None:
+    """Return None for a record with nothing to send. What is not sent is added to `left_out`."""
     fields = _fields(record, where)
-    system, turns = _conversation(fields, where, left_out)
+    key = _prompt_key(fields)
+    system, turns = _conversation(fields, key, where, left_out.counts)
+    used = {key}
+    if key not in _CONVERSATION_KEYS and turns:
+        turns[0] = _whole_question(turns[0], fields, used)
+    for written in _written_keys(record):
+        name = key_of(written)
+        if name not in used and name not in _ALWAYS_USED and fields[name] not in (None, "", []):
+            left_out.fields[written] = None
     turns = [turn for turn in turns if turn.strip()]
     if not turns:
-        left_out["records with no user text"] += 1
+        left_out.counts["records with no user text"] += 1
         return None
     try:
         return Prompt(
@@ -69,6 +98,13 @@ def _fields(record: Any, where: str) -> Fields:
     return fields
 
 
+def _written_keys(record: Any) -> list[Any]:
+    if not isinstance(record, dict):
+        return []
+    body = record.get("body")
+    return [*record, *body] if isinstance(body, dict) else list(record)
+
+
 def _by_key(record: dict[str, Any]) -> Fields:
     return {key_of(key): value for key, value in record.items()}
 
@@ -78,10 +114,9 @@ def _first(fields: Fields, keys: tuple[str, ...]) -> Any:
 
 
 def _conversation(
-    fields: Fields, where: str, left_out: Counter[str]
+    fields: Fields, key: str, where: str, left_out: Counter[str]
 ) -> tuple[list[str], list[str]]:
-    """The system messages and the user's turns."""
-    key = _prompt_key(fields)
+    """Return the system messages and the user's turns, from the field `key`."""
     value = fields[key]
     if key in (*_CONVERSATION_KEYS, "turns"):
         value = _nested(value)
@@ -96,10 +131,42 @@ def _conversation(
             left_out["recorded replies"] += 1
         else:
             left_out[f"messages with the role {quoted(role)}"] += 1
-    material = _first(fields, ("input", "context")) if key == "instruction" else None
-    if turns and isinstance(material, str):
-        turns[0] += f"\n\n{_sendable(material)}"
     return system, turns
+
+
+def _whole_question(question: str, fields: Fields, used: set[str]) -> str:
+    """Add the text that a question is about and its choices, unless it already holds them.
+    `used` holds the question's key, and gains those of the fields that were taken."""
+    if fields.keys().isdisjoint(("input", *_MATERIAL_KEYS, *_CHOICE_KEYS)):
+        return question
+    is_instruction = "instruction" in used
+    material = []
+    for key in ("input", *_MATERIAL_KEYS) if is_instruction else _MATERIAL_KEYS:
+        if texts := _texts(fields.get(key)):
+            material += [text for text in texts if text not in question]
+            used.add(key)
+    choices = []
+    for key in _CHOICE_KEYS:
+        given = _nested(fields.get(key))
+        # ARC and its like keep the choices under `text`, beside their labels.
+        if texts := _texts(given.get("text") if isinstance(given, dict) else given):
+            choices += texts
+            used.add(key)
+    # An instruction comes before its input, as in Alpaca; a question after its text.
+    parts = [question, *material] if is_instruction else [*material, question]
+    listed = "\n".join(f"{letter}. {text}" for letter, text in zip(cycle(ascii_uppercase), choices))
+    already_listed = "\n" in question and all(text in question for text in choices)
+    if not already_listed:
+        parts.append(listed)
+    return _sendable("\n\n".join(filter(None, parts)))
+
+
+def _texts(value: Any) -> list[str]:
+    """Return a text, or a list that holds only texts, as a list. Anything else gives none."""
+    values = value if isinstance(value, list) else [value]
+    if all(isinstance(one, str) and one.strip() for one in values):
+        return values
+    return []
 
 
 def _prompt_key(fields: Fields) -> str:

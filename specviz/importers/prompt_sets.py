@@ -8,25 +8,30 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from importlib import resources
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from specviz.errors import InputError
 from specviz.importers.packing import is_parquet, require_text, unpack
-from specviz.importers.prompt_records import KNOWN_KEYS, PROMPT_KEYS, prompt_from
-from specviz.importers.structured import Located, json_records, parquet_records
+from specviz.importers.prompt_records import KNOWN_KEYS, PROMPT_KEYS, LeftOut, prompt_from
+from specviz.importers.structured import Located, data_frame_rows, json_records, parquet_records
 from specviz.importers.tables import Table, find_table
-from specviz.importers.text import MIB, decode, key_of, read_file
+from specviz.importers.text import MIB, check_size, decode, key_of, read_file
+from specviz.importers.yaml_text import parse_yaml
 from specviz.prompts import Prompt
 
 BUILTIN = "builtin"
 # The usual ShareGPT file is about 650 MiB.
 MAX_BYTES = 1024 * MIB
 MAX_RECORDS = 500_000
+MAX_YAML_BYTES = 4 * MIB
 
 _SUFFIX = re.compile(
-    r"(?:\.(jsonl?|ndjson|csv|tsv|txt|md|parquet))?(?:\.(?:gz|xz|bz2|zip))?\Z", re.IGNORECASE
+    r"(?:\.(jsonl?|ndjson|csv|tsv|txt|md|ya?ml|parquet))?(?:\.(?:gz|xz|bz2|zip))?\Z", re.IGNORECASE
 )
 _JSON_START = re.compile(r"""^[^\S\n]*(?:\{\s*["'}]|\[\s*[\[{"\]])""", re.MULTILINE)
+_YAML_START = re.compile(r"(?:\s*+(?:#.*+|---))*+\s*+(?:prompts:\s+- |- [a-z_]{1,30}: )")
 _BLOCK_RULE = re.compile(r"^-{3,}[ \t]*$", re.MULTILINE)
 _LIST_KEYS = ("prompts", "questions", "data", "rows")
 
@@ -48,32 +53,46 @@ def read_prompt_set(source: str | Path) -> PromptSet:
 
 def parse_prompt_set(data: bytes, name: str) -> PromptSet:
     notes: list[str] = []
-    left_out: Counter[str] = Counter()
+    left_out = LeftOut()
     prompts = []
-    for count, (where, record) in enumerate(_records(data, name, notes), start=1):
-        if count > MAX_RECORDS:
-            raise InputError(f"{name} holds more than {MAX_RECORDS:,} prompts. Give a part of it.")
+    for where, record in _records(data, name, notes):
         if prompt := prompt_from(record, where, left_out):
             prompts.append(prompt)
     if not prompts:
         raise InputError(f'{name} holds no prompts. Write one a line, or {{"prompt": "..."}}.')
-    notes += [f"Left out {kind}: {count:,}." for kind, count in (+left_out).most_common(10)]
-    return PromptSet(_SUFFIX.sub("", Path(name).name, count=1) or name, prompts, notes)
+    set_name = _SUFFIX.sub("", Path(name).name, count=1) or name
+    return PromptSet(set_name, prompts, [*notes, *left_out.notes()])
 
 
 def _records(data: bytes, name: str, notes: list[str]) -> Iterable[Located]:
     data = unpack(data, name, MAX_BYTES)
     if is_parquet(data):
-        return parquet_records(data, name, lambda key: key_of(key) in KNOWN_KEYS, MAX_BYTES)
+        return parquet_records(
+            data, name, lambda key: key_of(key) in KNOWN_KEYS, MAX_BYTES, MAX_RECORDS
+        )
     require_text(io.BytesIO(data), name)
     text = decode(data, name, notes)
     if text.startswith("version https://git-lfs"):
         raise InputError(f"{name} is a Git LFS pointer. Run `git lfs pull` to fetch the data.")
+    if _holds_too_many(text, name):
+        raise InputError(f"{name} holds more than {MAX_RECORDS:,} prompts. Give a part of it.")
     return _text_records(text, name, notes)
 
 
+def _holds_too_many(text: str, name: str) -> bool:
+    """Counting records is many times faster than making prompts of them, and holds none."""
+    if text.count("\n") + text.count(",") < MAX_RECORDS:
+        return False
+    if text.startswith('{"') and text.count('\n{"') >= MAX_RECORDS:
+        return True
+    return any(islice(_text_records(text, name, []), MAX_RECORDS, None))
+
+
 def _text_records(text: str, name: str, notes: list[str]) -> Iterable[Located]:
-    suffix = (((match := _SUFFIX.search(name)) and match[1]) or "").lower()
+    named = _SUFFIX.search(name)
+    suffix = (named[1] or "").lower() if named else ""
+    if suffix in ("yaml", "yml") or (not suffix and _YAML_START.match(text)):
+        return _unwrapped(_yaml_records(text, name))
     start = _json_start(text, may_have_title=suffix not in ("csv", "tsv"))
     if start is not None:
         return _unwrapped(json_records(text, name, start))
@@ -104,14 +123,35 @@ def _json_start(text: str, may_have_title: bool) -> int | None:
     return match.start() if not title or (may_have_title and is_title) else None
 
 
+def _yaml_records(text: str, name: str) -> Iterator[Located]:
+    check_size(len(text), f"{name}, as YAML,", MAX_YAML_BYTES)
+    document = parse_yaml(text, name, PROMPT_KEYS, MAX_RECORDS)
+    if isinstance(document, list):
+        yield from _numbered(name, document)
+    elif document is not None:
+        yield name, document
+
+
 def _unwrapped(records: Iterable[Located]) -> Iterator[Located]:
+    """Replace a record that only holds other records, as {"data": [...]} does, by those."""
     for where, record in records:
-        fields = {key_of(k): v for k, v in record.items()} if isinstance(record, dict) else {}
-        inner = next((fields[k] for k in _LIST_KEYS if isinstance(fields.get(k), list)), None)
-        if inner is None or any(key in fields for key in PROMPT_KEYS if key not in _LIST_KEYS):
-            yield where, record
-        else:
-            yield from ((f"{where}, item {i}", item) for i, item in enumerate(inner, start=1))
+        if isinstance(record, dict):
+            inner = data_frame_rows(record) or _inner_records(record)
+            if inner is not None:
+                yield from _numbered(where, inner)
+                continue
+        yield where, record
+
+
+def _inner_records(record: dict[Any, Any]) -> list[Any] | None:
+    fields = {key_of(key): value for key, value in record.items()}
+    if any(key in PROMPT_KEYS and key not in _LIST_KEYS for key in fields):
+        return None
+    return next((fields[key] for key in _LIST_KEYS if isinstance(fields.get(key), list)), None)
+
+
+def _numbered(where: str, records: list[Any]) -> Iterator[Located]:
+    return ((f"{where}, item {number}", record) for number, record in enumerate(records, start=1))
 
 
 def _header_score(cells: list[str]) -> int:

@@ -16,6 +16,8 @@ MAX_CONTAINERS = 20_000_000
 
 Located = tuple[str, Any]
 
+UNREAD = object()
+
 _GAP = re.compile(r"(?:[\s,]+|(?://|#)[^\n]*)*+")
 _DECODER = json.JSONDecoder(strict=False)
 
@@ -33,24 +35,51 @@ def json_records(text: str, name: str, start: int = 0) -> Iterator[Located]:
         if in_array and text[position] == "]":
             in_array, end = False, position + 1
         else:
-            value, end = _value_at(text, position, f"{name}, line {line}")
-            yield f"{name}, line {line}", value
+            where = f"{name}, line {line}"
+            value, end = _value_at(text, position, where)
+            yield where, value
         position = _skip_gap(text, end)
     if in_array:
         raise InputError(f"{name}, line {line}: the JSON array is cut short. Copy the whole file.")
 
 
+def data_frame_rows(value: Any) -> list[dict[str, Any]] | None:
+    """Return the rows of what `DataFrame.to_json` writes by column (its default), by index or
+    split. Any other value gives None."""
+    if not isinstance(value, dict) or not value:
+        return None
+    columns, data = value.get("columns"), value.get("data")
+    if isinstance(columns, list) and isinstance(data, list):
+        listed = [row for row in data if isinstance(row, list)]
+        return [dict(zip(map(str, columns), row, strict=False)) for row in listed]
+    if not all(isinstance(part, dict) for part in value.values()):
+        return None
+    if all(str(key).isdigit() for key in value):
+        return list(value.values())
+    rows: dict[str, dict[str, Any]] = {}
+    for column, cells in value.items():
+        for index, cell in cells.items():
+            if not str(index).isdigit():
+                return None
+            rows.setdefault(index, {})[column] = cell
+    return list(rows.values())
+
+
 def parquet_records(
-    data: bytes, name: str, wanted: Callable[[str], bool], max_bytes: int
+    data: bytes, name: str, wanted: Callable[[str], bool], max_bytes: int, max_rows: int
 ) -> Iterator[Located]:
+    """A column that is not `wanted` is never unpacked, and has UNREAD in each record."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
         file = pq.ParquetFile(io.BytesIO(data))
+        if file.metadata.num_rows > max_rows:
+            raise InputError(f"{name} holds more than {max_rows:,} rows. Give a part of it.")
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         check_size(sum(group.total_byte_size for group in groups), f"{name}, unpacked,", max_bytes)
         names = file.schema_arrow.names
+        unread = dict.fromkeys(names, UNREAD)
         row, size = 0, 0
         # Small batches, since a dictionary page can expand far beyond the size that it states.
         for batch in file.iter_batches(32, columns=list(filter(wanted, names)) or names):
@@ -58,7 +87,7 @@ def parquet_records(
             check_size(size, f"{name}, unpacked,", max_bytes)
             for record in batch.to_pylist():
                 row += 1
-                yield f"{name}, row {row}", record
+                yield f"{name}, row {row}", unread | record
     except (pa.ArrowException, OSError, ValueError):
         raise InputError(f"{name} is a damaged or cut Parquet file. Copy it again.") from None
 

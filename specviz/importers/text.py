@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
@@ -17,6 +18,7 @@ MIB = 1 << 20
 UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_LONGEST_KEY = 400
 _FENCED = re.compile(r"\s*```[\w-]*[ \t]*\n")
 
 
@@ -83,7 +85,13 @@ def quoted(value: object) -> str:
 
 def key_of(label: object) -> str:
     """A header or key without its letter case, spacing and punctuation."""
-    return re.sub(r"[\W_]+", "", folded(str(label)))
+    return _key_of_text(str(label)[:_LONGEST_KEY])
+
+
+# Every record of a file has the same few keys.
+@lru_cache(maxsize=1024)
+def _key_of_text(text: str) -> str:
+    return re.sub(r"[\W_]+", "", folded(text))
 
 
 def folded(text: str) -> str:

@@ -15,6 +15,8 @@ def plan_with(value):
 
 def test_a_plan_takes_a_date_as_text_and_refuses_binary_data():
     assert plan_with("2026-01-31").env == {"A": "2026-01-31"}
+    for name in ("2026-05-01", "1.10", "no"):
+        assert make_plan(parse_plan_file(f"name: {name}\nmethods: [ngram]", "plan")).name == name
     with pytest.raises(InputError, match="binary"):
         plan_with("!!binary AA==")
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from specviz.errors import InputError
 from specviz.importers.prompt_sets import BUILTIN
 from specviz.importers.text import MIB, decode, read_file
+from specviz.importers.yaml_text import parse_yaml
 
-_MAX_NODES = 20_000
+_MAX_VALUES = 20_000
 
 
 def read_plan_file(path: Path) -> dict[str, Any]:
@@ -21,47 +21,15 @@ def read_plan_file(path: Path) -> dict[str, Any]:
 
 
 def parse_plan_file(text: str, name: str) -> dict[str, Any]:
-    try:
-        fields = _load(text, name)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{name}{line}: {error.problem}. Write it as YAML or JSON.") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise InputError(f"{name} cannot be read: {error}. Write it as YAML or JSON.") from None
+    with suppress(ValueError, RecursionError):
+        # YAML refuses JSON that is indented with tabs.
+        text = json.dumps(json.loads(text), ensure_ascii=False)
+    fields = parse_yaml(text, name, ("name", "model", "draft", "prompts"), _MAX_VALUES)
     if not isinstance(fields, dict):
         raise InputError(f"{name} must hold keys and values, such as `model:` and `methods:`.")
     if fields.get("format") == "specviz-sweep":
         raise InputError(f"{name} is the state of a sweep. To resume it, give its folder.")
     return fields
-
-
-def _load(text: str, name: str) -> Any:
-    try:
-        # YAML refuses JSON that is indented with tabs.
-        text = json.dumps(json.loads(text), ensure_ascii=False)
-    except ValueError:
-        _check_tree(yaml.compose(text, yaml.SafeLoader), name)
-    return yaml.safe_load(text)
-
-
-def _check_tree(root: yaml.Node | None, name: str) -> None:
-    """YAML drops the first of two equal keys in silence, and aliases can multiply without end."""
-    waiting = [root]
-    for _ in range(_MAX_NODES):
-        if not waiting:
-            return
-        node = waiting.pop()
-        if isinstance(node, yaml.SequenceNode):
-            waiting += node.value
-        elif isinstance(node, yaml.MappingNode):
-            seen = set()
-            for key, value in node.value:
-                if isinstance(key, yaml.ScalarNode) and key.value in seen:
-                    where = f"{name}, line {key.start_mark.line + 1}"
-                    raise InputError(f"{where}: `{key.value}` is given twice. Keep one.")
-                seen.add(key.value if isinstance(key, yaml.ScalarNode) else None)
-                waiting.append(value)
-    raise InputError(f"{name} holds more than {_MAX_NODES:,} values. Is it a sweep's plan?")
 
 
 def _located(fields: dict[str, Any], base: Path) -> dict[str, Any]:
