@@ -13,6 +13,7 @@ from pandas.testing import assert_frame_equal
 from specviz.errors import InputError
 from specviz.export.results_csv import results_csv
 from specviz.importers import results
+from specviz.importers.detection import parse_stream
 from specviz.importers.numerals import parse_number
 from specviz.importers.results import (
     COLUMNS,
@@ -74,6 +75,54 @@ def test_a_clean_table_has_every_column_and_unknown_stays_unknown():
 )
 def test_saved_and_pasted_forms_agree(data):
     assert_frame_equal(parse_results(data, "r.csv"), parse(CLEAN))
+
+
+@pytest.mark.parametrize("orient", ["columns", "records", "index", "split"])
+def test_a_table_that_pandas_saved_as_json(orient):
+    saved = parse(CLEAN).to_json(orient=orient).encode()
+    assert_frame_equal(parse_stream(io.BytesIO(saved), "r.json"), parse(CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("label", "cell", "column", "value"),
+    [
+        ("Output tok/s (k)", "1.4", "output_tok_s", 1400),
+        ("tok/s [in thousands]", "1.4", "output_tok_s", 1400),
+        ("ktok/s", "1.4", "output_tok_s", 1400),
+        ("Throughput (tokens/s)", "1.4k", "output_tok_s", 1400),
+        ("decode tok/s", "31 ± 2", "output_tok_s", 31),
+        ("tok/s,TTFT (s)", "9,0.035", "ttft_ms", 35),
+        ("tok/s,tpot_us", "9,7000", "tpot_ms", 7),
+        ("tok/s,TPOT (µs/token)", "9,7000", "tpot_ms", 7),
+        ("tok/s,TTFT (ms)", "9,1.5 s", "ttft_ms", 1500),
+        ("tok/s,ttft_ms,TTFT (s)", "9,12,5", "ttft_ms", 12),
+        ("tok/s,Weights (MiB)", "9,512", "weights_gib", 0.5),
+        ("tok/s,KV cache tokens (k)", "9,1.5", "kv_cache_tokens", 1500),
+    ],
+)
+def test_units_are_converted(label, cell, column, value):
+    assert parse(f"target,method,n,{label}\nm,ngram,2,{cell}")[column][0] == value
+
+
+def test_what_is_passed_over_is_named():
+    assert parse(CLEAN).attrs["notes"] == []
+    frame = parse("n,tok/s (per GPU),TTFT,vs baseline,note\n2,10 (best),4,+12%,x")
+    assert frame.attrs["notes"] == [
+        "These columns were passed over: 'TTFT', 'vs baseline', 'note'.",
+        "'tok/s (per GPU)' was read as output_tok_s; 'per GPU' is no unit.",
+        "Remarks after the values of 'tok/s (per GPU)' were passed over.",
+    ]
+
+
+def test_a_table_of_n_and_speed_alone():
+    text = "| K | gen speed | decode tok/s | vs baseline |\n|:-:|-|:-:|--:|\n"
+    text += "| no spec (off) | | 40 | 1.00× |\n| **k=3** | | **50** | **1.25×** (best) |\n"
+    rows = plain_rows(parse_stream(io.BytesIO(f"{text}| Mean | | 45 | |".encode()), "r.md"))
+    keys = ("target", "method", "num_speculative_tokens", "output_tok_s", "speedup")
+    assert [tuple(row[key] for key in keys) for row in rows] == [
+        (None, "baseline", 0, 40, 1),
+        (None, None, 3, 50, 1.25),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,8 @@ from specviz.importers import privacy, readers
 from specviz.importers.imported import Imported
 from specviz.importers.packing import require_text, unpacked
 from specviz.importers.pasted import MAX_BYTES, Pasted
-from specviz.importers.result_columns import header_score
-from specviz.importers.tables import find_table
+from specviz.importers.result_headers import header_score
+from specviz.importers.tables import csv_from_json, find_table
 from specviz.importers.text import check_size
 from specviz.redaction import scrub
 
@@ -32,7 +32,8 @@ def parse_stream(stream: IO[bytes], name: str) -> pd.DataFrame | list[Imported]:
     require_text(content, name)
     pasted = Pasted(content, name)
     # A table comes first, since its cells may hold commands.
-    if find_table(pasted.start, name, header_score, longest_header=20_000):
+    start = csv_from_json(pasted.start) or pasted.start
+    if find_table(start, name, header_score, longest_header=20_000):
         from specviz.importers import results
 
         content.seek(0)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
+import sys
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
 from specviz import methods
 from specviz.importers.numerals import parse_number
-from specviz.importers.result_columns import Column, is_unknown, unguarded
+from specviz.importers.result_columns import is_unknown, unguarded
+from specviz.importers.result_headers import Heading, scale_of
 from specviz.importers.text import folded, key_of
 
 MAX_WHOLE_NUMBER = 2**53
@@ -24,6 +26,8 @@ _METHODS = {
 }
 # Published curves are rounded to whole percents, so one may rise by this much.
 _ROUNDING = 0.0101
+_REMARK = re.compile(r"(?<=.)(?:\([^()]{1,80}\)|± ?[\d.,]{1,20})$")
+_WITH_UNIT = re.compile(r"(.{0,60}\d) ?(\D{1,30})")
 
 
 def method_named(label: str, draft: str | None = None, target: str | None = None) -> str:
@@ -34,21 +38,36 @@ def method_named(label: str, draft: str | None = None, target: str | None = None
 
 @dataclass
 class CellReader:
-    """Reads one column from top to bottom."""
+    """Reads one column from top to bottom. `had_remarks` says whether any, such as the "(peak)"
+    of "1.24x (peak)", were passed over."""
 
-    column: Column
+    heading: Heading
     header: str
     decimal_mark: str | None
+    had_remarks: bool = False
     _bare_scales: set[int] = field(default_factory=set)
+    _known: dict[str, Any] = field(default_factory=dict)
 
     def read(self, cell: str) -> Any:
-        cell = cell.strip()
-        if self.column.kind == "text":
+        # Most columns of a long table repeat a few values.
+        if cell not in self._known:
+            self._known[cell] = self._parse(cell)
+        return self._known[cell]
+
+    def _parse(self, cell: str) -> Any:
+        column, cell = self.heading.column, cell.strip()
+        if column.kind == "text":
             return None if is_unknown(cell) else unguarded(cell).replace("\u00a0", " ")
         cell = folded(cell).removeprefix("'")
+        if column.kind != "fractions":
+            cell = self._without_remark(cell)
+        if column.name == "num_speculative_tokens":
+            if _METHODS.get(key_of(cell)) == "baseline":
+                return 0
+            cell = re.sub(r"^[nk] ?= ?", "", cell)
         if is_unknown(cell) or cell in ("none", "unknown", "[]"):
             return None
-        match self.column.kind:
+        match column.kind:
             case "flag":
                 return _flag(cell)
             case "fraction":
@@ -59,11 +78,25 @@ class CellReader:
                 return _whole(self._number(cell))
         return self._number(cell)
 
+    def _without_remark(self, cell: str) -> str:
+        remark = _REMARK.search(cell)
+        if remark is None or scale_of(self.heading.column, remark[0]):
+            return cell
+        self.had_remarks = True
+        return cell[: remark.start()].rstrip()
+
     def _number(self, cell: str) -> float:
         if "%" in cell + self.header:
             raise ValueError("is a percentage. Write a plain number, such as 1.25 for 25% faster")
-        bare = cell.replace("×", "x").removesuffix(self.column.unit.lower())
-        return parse_number(bare, self.decimal_mark, may_be_grouped=self.column.kind != "ratio")
+        column, scale = self.heading.column, self.heading.scale
+        with_unit = _WITH_UNIT.fullmatch(cell)
+        if with_unit and (own_scale := scale_of(column, with_unit[2])):
+            cell, scale = with_unit[1], own_scale
+        value = parse_number(cell, self.decimal_mark, may_be_grouped=column.kind != "ratio")
+        if value * scale > sys.float_info.max:
+            raise ValueError("is too large. Correct it")
+        # Without the rounding, 0.035 s would be 35.00000000000001 ms.
+        return value if scale == 1 else float(f"{value * scale:.12g}")
 
     def _fractions(self, parts: list[str]) -> list[float]:
         values = [parse_number(part.removesuffix("%"), None, False) for part in parts]

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from typing import Literal
-
-from specviz.importers.text import key_of
 
 Kind = Literal["text", "setting", "count", "amount", "ratio", "fraction", "fractions", "flag"]
 
@@ -62,21 +59,7 @@ COLUMNS = {
         Column("output_tokens", "count"),
     )
 }
-REQUIRED = ("target", "method", "num_speculative_tokens")
 SPEEDS = ("output_tok_s", "speedup")
-
-_BY_KEY = {key_of(label): c for c in COLUMNS.values() for label in (c.name, *c.aliases)}
-
-
-def column_named(label: str) -> Column | None:
-    """The column under a header such as "Acceptance rate (%)"."""
-    without_unit = re.sub(r"[(\[][^()\[\]]*[)\]]\s*$", "", label)
-    return _BY_KEY.get(key_of(label)) or _BY_KEY.get(key_of(without_unit))
-
-
-def header_score(cells: list[str]) -> int:
-    known = sum(column_named(cell) is not None for cell in cells if len(cell) < 200)
-    return known if known > 2 or known == len(cells) == 2 else 0
 
 
 def is_unknown(cell: str) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,16 +14,11 @@ from specviz.errors import InputError
 from specviz.importers.numerals import decimal_marks
 from specviz.importers.packing import unpack
 from specviz.importers.result_cells import CellReader, method_named
-from specviz.importers.result_columns import (
-    COLUMNS,
-    REQUIRED,
-    SPEEDS,
-    Column,
-    column_named,
-    header_score,
-)
-from specviz.importers.tables import Table, find_table
+from specviz.importers.result_columns import COLUMNS, SPEEDS, Column
+from specviz.importers.result_headers import Heading, header_score, heading_of
+from specviz.importers.tables import Table, csv_from_json, find_table
 from specviz.importers.text import MIB, decode, folded, key_of, quoted, read_file
+from specviz.redaction import scrub
 
 __all__ = [
     "COLUMNS",
@@ -38,7 +33,7 @@ MAX_ROWS = 100_000
 MAX_N = 1024
 
 _FOOTERS = frozenset({"total", "grandtotal", "sum", "mean", "average"})
-_NEEDS = "It needs target, method, num_speculative_tokens, and output_tok_s or speedup."
+_NEEDS = "It needs num_speculative_tokens, and output_tok_s or speedup."
 
 Row = dict[str, Any]
 Lines = list[tuple[int, list[str]]]
@@ -49,20 +44,29 @@ def read_results(path: str | Path) -> pd.DataFrame:
 
 
 def parse_results(data: bytes, name: str) -> pd.DataFrame:
-    table = find_table(decode(unpack(data, name, MAX_BYTES), name), name, header_score)
+    """Whatever was passed over or assumed is said in the frame's `attrs["notes"]`. A table with no
+    column for the target or the method has None there."""
+    notes: list[str] = []
+    text = decode(unpack(data, name, MAX_BYTES), name, notes)
+    table = find_table(csv_from_json(text) or text, name, header_score)
     if table is None:
         raise InputError(f"{name} has no header of a results table. {_NEEDS}")
-    columns = _columns(table)
+    headings = _headings(table)
     lines = list(islice(table.rows(), MAX_ROWS + 1))
     if len(lines) > MAX_ROWS:
         raise InputError(f"{name} has more than {MAX_ROWS:,} rows. Give a part of it.")
+    columns = {position: heading.column for position, heading in headings.items()}
     lines = [(line, cells) for line, cells in lines if not _is_footer(cells, columns)]
     if not lines:
         raise InputError(f"{name} has a header and no rows. Add a row for each run.")
+    if table.delimiter == "|":
+        lines = [(line, list(map(_without_emphasis, cells))) for line, cells in lines]
     mark = _decimal_mark(table, columns, lines)
-    readers = {i: CellReader(column, table.header[i], mark) for i, column in columns.items()}
+    readers = {i: CellReader(heading, table.header[i], mark) for i, heading in headings.items()}
     rows = [_read_row(cells, readers, f"{name}, line {line}") for line, cells in lines]
-    return results_frame(_with_one_spelling(rows))
+    frame = results_frame(_with_one_spelling(rows))
+    frame.attrs["notes"] = [scrub(note) for note in (*notes, *_passed_over(table, readers))]
+    return frame
 
 
 def results_frame(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
@@ -83,7 +87,7 @@ def plain_rows(frame: pd.DataFrame) -> list[Row]:
 
 
 def _typed(column: Column, value: Any) -> Any:
-    missing = pd.api.types.is_scalar(value) and pd.isna(value)
+    missing = value is None or (pd.api.types.is_scalar(value) and pd.isna(value))
     match column.kind:
         case "flag":
             return not missing and bool(value)
@@ -99,38 +103,60 @@ def _typed(column: Column, value: Any) -> Any:
     return float(value)
 
 
-def _columns(table: Table) -> dict[int, Column]:
-    """The column at each position. Its own name wins over an alias, such as `n` for a count."""
+def _headings(table: Table) -> dict[int, Heading]:
+    """The heading at each position. A column's own name wins over an alias, such as `n` for a
+    count, and an alias wins over a loose name."""
     where = f"{table.name}, line {table.header_line}"
-    named = defaultdict(list)
-    for position, label in enumerate(table.header):
-        if column := column_named(label):
-            named[column.name].append(position)
-    missing = [name for name in REQUIRED if name not in named]
-    if missing or not any(name in named for name in SPEEDS):
-        absent = missing[0] if missing else " or ".join(SPEEDS)
-        raise InputError(f"{where}: the header has no column {absent}. {_NEEDS}")
-    columns = {}
-    for name, positions in named.items():
-        chosen = [i for i in positions if table.header[i].lower() == name] or positions
+    found = {i: heading for i, heading in enumerate(map(heading_of, table.header)) if heading}
+    if any(heading.column.name in SPEEDS and not heading.loose for heading in found.values()):
+        found = {i: h for i, h in found.items() if not (h.loose and h.column.name in SPEEDS)}
+    positions_of = defaultdict(list)
+    for position, heading in found.items():
+        positions_of[heading.column.name].append(position)
+    if "num_speculative_tokens" not in positions_of:
+        raise InputError(f"{where}: the header has no column num_speculative_tokens. {_NEEDS}")
+    if positions_of.keys().isdisjoint(SPEEDS):
+        raise InputError(f"{where}: the header has no column {' or '.join(SPEEDS)}. {_NEEDS}")
+    headings = {}
+    for name, positions in positions_of.items():
+        own = [i for i in positions if table.header[i].lower() == name]
+        chosen = own or [i for i in positions if not found[i].loose] or positions
         if len(chosen) > 1:
             labels = " and ".join(quoted(table.header[i]) for i in chosen[:2])
             raise InputError(f"{where}: {labels} both mean {name}. Rename or remove one.")
-        columns[chosen[0]] = COLUMNS[name]
-    return columns
+        headings[chosen[0]] = found[chosen[0]]
+    return headings
+
+
+def _passed_over(table: Table, readers: dict[int, CellReader]) -> Iterator[str]:
+    unread = [label for i, label in enumerate(table.header) if label and i not in readers]
+    if unread:
+        yield f"These columns were passed over: {', '.join(map(quoted, unread))}."
+    for reader in readers.values():
+        column, remark = reader.heading.column, reader.heading.remark
+        if remark and column.kind in ("amount", "count"):
+            yield f"{quoted(reader.header)} was read as {column.name}; {quoted(remark)} is no unit."
+        if reader.had_remarks:
+            yield f"Remarks after the values of {quoted(reader.header)} were passed over."
+
+
+def _without_emphasis(cell: str) -> str:
+    return cell.replace("**", "").replace("`", "")
 
 
 def _is_footer(cells: list[str], columns: dict[int, Column]) -> bool:
     """A spreadsheet's row of sums or means, which names no target or no method."""
-    names = [key_of(cells[i]) for i, c in columns.items() if c.name in ("target", "method")]
-    return not all(names) and any(key_of(cell) in _FOOTERS for cell in cells)
+    names = [cells[i].strip(" -") for i, c in columns.items() if c.name in ("target", "method")]
+    if names and all(names):
+        return False
+    return any(key_of(cell) in _FOOTERS for cell in cells)
 
 
 def _decimal_mark(table: Table, columns: dict[int, Column], lines: Lines) -> str | None:
     # Lists are left out: a spreadsheet takes them for text, and keeps their points.
     numeric = [i for i, c in columns.items() if c.kind not in ("text", "flag", "fractions")]
     cells = [row[i] for _, row in lines for i in numeric]
-    marks = decimal_marks(cells)
+    marks = decimal_marks(set(cells))
     if not marks and table.delimiter == "," and not any("," in cell for cell in cells):
         return "."
     return marks.pop() if len(marks) == 1 else None
@@ -139,28 +165,29 @@ def _decimal_mark(table: Table, columns: dict[int, Column], lines: Lines) -> str
 def _read_row(cells: list[str], readers: dict[int, CellReader], where: str) -> Row:
     row = {}
     for position, reader in readers.items():
+        name = reader.heading.column.name
         try:
-            row[reader.column.name] = reader.read(cells[position])
+            row[name] = reader.read(cells[position])
         except ValueError as problem:
             value = quoted(cells[position].strip())
-            raise InputError(f"{where}: {reader.column.name} {value} {problem}.") from None
-    if row["method"]:
-        row["method"] = method_named(row["method"], row.get("draft_model"), row["target"])
+            raise InputError(f"{where}: {name} {value} {problem}.") from None
+    if row.get("method"):
+        row["method"] = method_named(row["method"], row.get("draft_model"), row.get("target"))
     # An imported run whose N is unknown is written with 0, and is no baseline.
-    if row["num_speculative_tokens"] == 0 and row["method"] != "unknown":
+    if row["num_speculative_tokens"] == 0 and row.get("method") != "unknown":
         row["method"] = "baseline"
-    elif row["method"] == "baseline" and row["num_speculative_tokens"] is None:
+    elif row.get("method") == "baseline" and row["num_speculative_tokens"] is None:
         row["num_speculative_tokens"] = 0
     _check_row(row, where)
     return row
 
 
 def _check_row(row: Row, where: str) -> None:
-    for name in REQUIRED:
-        if row[name] is None:
+    for name in ("target", "method", "num_speculative_tokens"):
+        if name in row and row[name] is None:
             raise InputError(f"{where}: {name} is empty. Fill it in, or remove the row.")
     n, positions = row["num_speculative_tokens"], len(row.get("per_position_acceptance") or ())
-    if row["method"] == "baseline" and n:
+    if row.get("method") == "baseline" and n:
         raise InputError(f"{where}: a baseline has num_speculative_tokens {n}. Write 0.")
     if n > MAX_N:
         raise InputError(f"{where}: num_speculative_tokens {n} is above {MAX_N:,}. Correct it.")

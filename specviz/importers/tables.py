@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import csv
 import io
+import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 from specviz.errors import InputError
+from specviz.importers.structured import data_frame_rows
 from specviz.importers.text import MIB, key_of, quoted
 
 MAX_CELL_CHARACTERS = 16 * MIB
@@ -20,7 +22,7 @@ MAX_TITLE_LINES = 50
 # A table of one column is split on a character that text never holds, so its commas survive.
 _NO_DELIMITER = "\x1f"
 _DELIMITERS = (_NO_DELIMITER, ",", ";", "\t", "|")
-_RULE = re.compile(r":?-+:?")
+_RULE_CHARACTERS = ":- \t\n\u00a0"
 
 
 @dataclass(frozen=True)
@@ -36,14 +38,19 @@ class Table:
         if self.body.count(self.delimiter) > MAX_CELLS:
             raise InputError(f"{self.name} has more than {MAX_CELLS:,} cells. Give a part of it.")
         header_keys = [key_of(label) for label in self.header]
+        first_label = max(self.header, key=bool)
+        first = self.header.index(first_label)
+        padding = [""] * len(self.header)
         for line, cells in self._records():
-            filled = [cell.strip() for cell in cells if cell.strip()]
-            if all(_RULE.fullmatch(cell) for cell in filled):
+            # An empty row, or the rule under a Markdown header, holds nothing.
+            if not "".join(cells).strip(_RULE_CHARACTERS):
                 continue
-            if key_of(cells[0]) == header_keys[0] and list(map(key_of, cells)) == header_keys:
-                continue
-            self._check_width(line, cells)
-            yield line, (cells + [""] * len(self.header))[: len(self.header)]
+            if len(cells) > len(padding):
+                self._check_width(line, cells)
+            cells = (cells + padding)[: len(padding)]
+            may_be_header = cells[first].strip()[:1].casefold() == first_label[:1].casefold()
+            if not may_be_header or list(map(key_of, cells)) != header_keys:
+                yield line, cells
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
@@ -98,6 +105,28 @@ def find_table(
                 )
             return Table(name, header, number, delimiter, text[offset:])
     return None
+
+
+def csv_from_json(text: str) -> str | None:
+    """Return a results table that pandas saved as JSON as CSV; None for any other text."""
+    # A list of benchmark results is rows too, but has a reader that knows more of it.
+    if '"output_throughput"' in text or not re.search('"(?:output_tok_s|speedup)"', text):
+        return None
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    rows = data_frame_rows(value) or value
+    if not (isinstance(rows, list) and all(isinstance(row, dict) for row in rows)):
+        return None
+    header = list(dict.fromkeys(key for row in rows for key in row))
+    if len(header) > MAX_COLUMNS or len(header) * len(rows) > MAX_CELLS:
+        return None
+    written = io.StringIO()
+    writer = csv.DictWriter(written, header, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return written.getvalue()
 
 
 def _lines(text: str) -> Iterator[str]:

@@ -1,0 +1,88 @@
+"""Tells which column a results table's header means, and in which unit its cells are."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from specviz.importers.result_columns import COLUMNS, SPEEDS, Column
+from specviz.importers.text import folded, key_of
+
+
+def _scales(by_spellings: dict[str, float]) -> dict[str, float]:
+    return {word: scale for words, scale in by_spellings.items() for word in words.split()}
+
+
+_THOUSANDS = _scales({"k thousand thousands 1000 x1000 1000s 000s": 1e3, "millions": 1e6})
+_RATES = _scales({"toks tokenss toksec tokenssec tokenspersecond tps": 1, "ktoks ktokenss": 1e3})
+# What a unit is worth in the column's own, by the column's own.
+_UNITS = {
+    "ms": _scales(
+        {"ms msec milliseconds": 1, "s sec secs seconds": 1e3, "us μs microseconds": 1e-3}
+        | {"ns": 1e-6, "min minutes": 6e4}
+    ),
+    "tok/s": _RATES | _THOUSANDS | _scales({"tokmin tokensmin": 1 / 60}),
+    "GiB": _scales({"gib": 1, "gb": 1e9 / 2**30, "mib": 1 / 1024, "mb": 1e6 / 2**30}),
+    "x": {"x": 1.0},
+}
+_NAMES = {key_of(name): c for c in COLUMNS.values() for name in (c.name, *c.aliases)}
+# These mean a column only when a unit follows, as in "TTFT (s)" or "decode tok/s".
+_STEMS = {key_of(c.name.rpartition("_")[0]): c for c in COLUMNS.values() if c.unit in ("ms", "GiB")}
+_STEMS |= dict.fromkeys(
+    ("throughput", "speed", "decode", "generation", "output"), COLUMNS["output_tok_s"]
+)
+_SPEEDUPS = ("vsbaseline", "speedupvsbaseline", "relativespeed")
+_BRACKETED = re.compile(r"(.*)[(\[]([^()\[\]]*)[)\]][\s*]*")
+_LAST_WORD = re.compile(r"(.*)[ _,](\S+)")
+
+
+class Heading(NamedTuple):
+    """`scale` turns a cell into the column's own unit. A `loose` heading gives way to any other
+    for that column. `remark` is text in brackets that is not a known unit."""
+
+    column: Column
+    scale: float = 1
+    loose: bool = False
+    remark: str = ""
+
+
+def heading_of(label: str) -> Heading | None:
+    key = key_of(label)
+    if key in _NAMES:
+        return Heading(_NAMES[key])
+    if key in _RATES:
+        return Heading(COLUMNS["output_tok_s"], _RATES[key], loose=True)
+    if key in _SPEEDUPS:
+        return Heading(COLUMNS["speedup"], loose=True)
+    bracketed = _BRACKETED.fullmatch(label)
+    parts = bracketed or _LAST_WORD.fullmatch(label)
+    if parts is None:
+        return None
+    stem, unit = key_of(parts[1]), parts[2]
+    column = _NAMES.get(stem) or _STEMS.get(stem)
+    if column and (scale := scale_of(column, unit)):
+        return Heading(column, scale, loose=not bracketed or stem not in _NAMES)
+    if bracketed and stem in _NAMES:
+        return Heading(_NAMES[stem], remark=unit)
+    return None
+
+
+def scale_of(column: Column, unit: str) -> float | None:
+    """Return what one `unit` is worth in the column's own, or None for an unknown unit."""
+    key = key_of(re.sub(r"^in ", "", folded(unit)).replace("×", "x"))
+    if column.kind == "count":
+        return _THOUSANDS.get(key)
+    if column.unit == "ms":
+        key = re.sub(r"(?:per)?tok(?:en)?$", "", key)
+    return _UNITS.get(column.unit, {}).get(key)
+
+
+def header_score(cells: list[str]) -> int:
+    """Return how many columns a line names, or 0 if that is too few for it to be a header."""
+    labels = [cell for cell in cells if cell]
+    headings = [heading_of(label) for label in labels if len(label) < 200]
+    names = [heading.column.name for heading in headings if heading]
+    enough = "num_speculative_tokens" in names and not set(SPEEDS).isdisjoint(names)
+    if enough or len(names) > 2 or len(names) == len(cells) == 2:
+        return len(names)
+    return 0
