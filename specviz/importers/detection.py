@@ -59,19 +59,33 @@ def read_runs(pasted: Pasted) -> list[Imported]:
     """The runs in another tool's output, in its order; none when no reader knows it."""
     pasted.load([*privacy.MARKS, *(mark for reader in _readers() for mark in reader.MARKS)])
     secrets = privacy.secrets_in(pasted.lines)
-    runs, problems = list[Imported](), list[str]()
+    found: list[Imported] = []
+    preferred: list[Imported] = []
+    problems: list[str] = []
     for reader in _readers():
+        if not pasted.holds(reader.MARKS):
+            continue
         try:
-            runs += reader.read(pasted) if pasted.holds(reader.MARKS) else []
+            if getattr(reader, "PREFERRED", False):
+                preferred += reader.read(pasted)
+            else:
+                found += reader.read(pasted)
         except InputError as error:
             if not getattr(reader, "ONLY_DESCRIBES", False):
                 raise InputError(scrub(str(error), secrets)) from None
             problems.append(scrub(str(error), secrets))
+    taken = set(map(_measurement, preferred))
+    runs = preferred + [run for run in found if _measurement(run) not in taken]
     if problems and not runs:
         raise InputError(problems[0])
     pasted.check_runs(len(runs))
     runs = [run if run.method else replace(run, notes=(*run.notes, *problems)) for run in runs]
     return privacy.scrubbed(sorted(_joined(runs), key=lambda run: run.line), secrets)
+
+
+def _measurement(run: Imported) -> object:
+    """Return the figures by which two readings of one output are known to be the same."""
+    return run.kind, run.speed.output_tok_s, run.speed.ttft, run.speed.tpot
 
 
 def _joined(runs: list[Imported]) -> list[Imported]:
@@ -96,7 +110,7 @@ def _has_figures(run: Imported) -> bool:
 
 def _fits(run: Imported, setup: Imported) -> bool:
     """A result with no acceptance may be the baseline that it was pasted beside."""
-    if run.method or (run.kind == setup.kind == "log"):
+    if run.method or run.served_by != setup.served_by or run.kind == setup.kind == "log":
         return False
     if run.num_speculative_tokens is None:
         return run.kind == "log" or (setup.method == "baseline" and not run.tally.drafted)

@@ -168,4 +168,6 @@ class Imported:
     @property
     def source(self) -> str:
         """What it was read from, in words."""
+        if self.kind == "bench" and self.served_by != "vLLM":
+            return f"{self.served_by} benchmark result"
         return KINDS[self.kind].replace("vLLM", self.served_by)

@@ -91,7 +91,10 @@ def cleaned(number: int, raw: str) -> Iterator[Line]:
     text = _without_markup(text)
     before, *parts = _HEADER.split(text, maxsplit=text.count("]")) if "]" in text else [text]
     rest, container, process = _without_prefixes(before[:400])
+    stamp = _CLOCK.search(before, 0, min(len(before), 400) - len(rest))
     if rest := (rest + before[400:]).strip():
+        if stamp and at_s is None:
+            at_s = _seconds(*stamp.groups())
         if _REQUEST_TEXT.match(rest):
             return
         yield Line(number, rest, level, at_s, container, process)

@@ -18,7 +18,9 @@ def oldest_first(lines: Sequence[Line]) -> Sequence[Line]:
     """Reverse a log in which time falls more often than it rises."""
     # Within one second, an engine logs its load and then its drafts.
     moments = (
-        2 * line.at_s + line.text.startswith(_DRAFTS) for line in lines if line.at_s is not None
+        2 * line.at_s + line.text.startswith(_DRAFTS)
+        for line in lines
+        if line.level and line.at_s is not None
     )
     balance = sum((later > earlier) - (later < earlier) for earlier, later in pairwise(moments))
     if balance >= 0:

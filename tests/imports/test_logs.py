@@ -121,6 +121,12 @@ def test_restarts_containers_and_processes_are_never_pooled():
     assert len(runs_of(window + drafts_line(9, [1, 1, 1], 30, process="APIServer pid=99"))) == 2
 
 
+def test_a_line_without_vllms_header_takes_its_time_from_the_prefix():
+    message = drafts_line(50, [25]).partition("] ")[2]
+    run = one(f"2026-03-14T09:00:00Z {message}[2026-03-14 09:00:40] {message}")
+    assert [window.at_s for window in run.windows] == [0, 40]
+
+
 def test_a_warning_that_speaks_of_acceptance_is_not_a_window():
     arguments, engine = start_lines("mtp").splitlines(keepends=True)
     warning = logged("More passes of one MTP layer may lower acceptance rate", level="WARNING")
