@@ -18,17 +18,30 @@ from specviz.trace.file import HEADER_MEMBER, is_trace
 MAX_UNPACKED_BYTES = 256 * MIB
 
 _SAMPLE_BYTES = 65_536
+_ZIP = b"PK\x03\x04"
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
-_DAMAGE = (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    ValueError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    NotImplementedError,
+)
 
 
 def is_trace_file(stream: IO[bytes]) -> bool:
-    """Tell a trace or a journal from any other file. A damaged zip counts as a damaged trace."""
+    """Tell a trace or a journal, whole or damaged, from any other file."""
     stream.seek(0)
+    start = stream.read(200)
     try:
-        return is_trace(stream.read(200)) and HEADER_MEMBER in zipfile.ZipFile(stream).namelist()
-    except (*_DAMAGE, NotImplementedError):
-        return True
+        if start.startswith(_ZIP):
+            return HEADER_MEMBER in zipfile.ZipFile(stream).namelist()
+        return is_trace(start)
+    except _DAMAGE:
+        # A zip lists its members at its end, but names the first one at its start too.
+        return HEADER_MEMBER.encode() in start or b".parquet" in start
     finally:
         stream.seek(0)
 
@@ -62,7 +75,7 @@ def unpack(data: bytes, name: str, max_bytes: int) -> bytes:
 def unpacked(stream: IO[bytes], name: str, max_unpacked_bytes: int) -> IO[bytes]:
     """Return the content as a seekable stream. A packed file is first read through once, so that
     damage, or content past the limit, is found before any of it is held."""
-    if is_trace_file(stream) and zipfile.is_zipfile(stream):
+    if is_trace_file(stream):
         raise InputError(f"{name} is a specviz trace. Give it to specviz summary or specviz app.")
     try:
         content = _content(stream, name)
@@ -71,7 +84,7 @@ def unpacked(stream: IO[bytes], name: str, max_unpacked_bytes: int) -> IO[bytes]
             size += len(block)
             check_size(size, f"{name}, unpacked,", max_unpacked_bytes)
         content.seek(0)
-    except (*_DAMAGE, NotImplementedError):
+    except _DAMAGE:
         raise InputError(f"{name} is a damaged or cut packed file. Copy it again.") from None
     return content
 
@@ -86,10 +99,11 @@ def _content(stream: IO[bytes], name: str) -> IO[bytes]:
         return lzma.LZMAFile(stream)
     if re.match(rb"BZh\d1AY", start):
         return bz2.BZ2File(stream)
-    if start.startswith(b"PK\x03\x04"):
-        return _only_member(zipfile.ZipFile(stream), name)
-    if start.startswith(_OLD_WORKBOOK):
+    named_workbook = name.lower().endswith((".xlsx", ".xlsm", ".ods"))
+    if start.startswith(_OLD_WORKBOOK) or (start.startswith(_ZIP) and named_workbook):
         raise _workbook_error(name)
+    if start.startswith(_ZIP):
+        return _only_member(zipfile.ZipFile(stream), name)
     return stream
 
 
