@@ -8,7 +8,6 @@ The engine keeps to one thread, since on a CPU it would otherwise starve the bro
 from __future__ import annotations
 
 import argparse
-import json
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +22,7 @@ from specviz.engine.recording import Recording
 from specviz.engine.spec import make_spec
 from specviz.prompts import Prompt, Sampling
 from specviz.trace import journal
+from specviz.wire import round_arrays
 
 TARGET_MS, MAX_TOKENS = 250, 200
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -66,12 +66,13 @@ def _answer(page: Page, engine_url: str) -> list[float]:
 def _finished_ms(data: Path) -> list[float]:
     """The journal keeps the wall-clock times that a trace makes relative."""
     (file,) = data.glob(f"runs/*{journal.SUFFIX}")
-    steps = [e for e in map(json.loads, file.read_text().splitlines()) if e["kind"] == "step"]
+    with file.open("rb") as stream:
+        steps = [e for e in journal.read_events(stream, file.name) if e["kind"] == "step"]
     return [
         (step["host_start_us"] + step["output_us"]) / 1e3
         for step in steps
-        for row in step["rows"]
-        if row[step["fields"].index("sampled_token_ids")]
+        for sampled in round_arrays.unpack(step)["sampled_token_ids_size"]
+        if sampled
     ]
 
 

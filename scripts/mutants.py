@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from specviz.trace import journal
-from specviz.trace.file import HEADER_MEMBER
+from specviz.trace.header import HEADER_MEMBER
 
 ODD: list[Any] = [
     None, 0, -1, 1, 2, 7, 999, 2**15 - 1, 2**31 - 1, -(2**31), 2**62, 10**400, 0.5, 3e38, 1e300,

@@ -85,7 +85,7 @@ def record(name: str, spec: EngineSpec) -> None:
             if name == WITH_OPERATORS:
                 recording.capture_kernels(prompts[:1], sampling)
         finally:
-            print(name, recording.close(), flush=True)
+            print(name, recording.close() and recording.trace(), flush=True)
 
 
 def main(names: list[str]) -> None:

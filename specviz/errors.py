@@ -22,6 +22,13 @@ class EngineError(SpecvizError):
     """vLLM failed to start, refused a request or went away."""
 
 
+def first_cause(error: BaseException) -> BaseException:
+    """The error itself, or the first of those that tasks which ran together raised."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
 def describe_invalid(error: ValidationError) -> str:
     """Pydantic's findings on one line, without the offending values."""
     return "; ".join(

@@ -3,12 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from specviz.analysis.counts import ratio
+from specviz.trace.header import Header
+
+# No engine takes so little for a step, so chunks this close together were held up on their way.
+BUNCHED_S = 0.00025
+_BUNCHED_SHARE, _FEWEST_GAPS = 2 / 3, 3
+_STALLED_SHARE, _BUSY_SHARE = 0.05, 0.8
+BUFFERED = (
+    "The answers came in bursts, so the times to the first token and between tokens are withheld. "
+    "Most likely a proxy buffers them: turn that off (in nginx, `proxy_buffering off`), or record "
+    "from the server's own address."
+)
 
 
 @dataclass(frozen=True)
@@ -47,6 +58,28 @@ def _mean_ms(seconds: np.ndarray) -> float | None:
     return ratio(1e3 * float(seconds.sum()), len(seconds))
 
 
+def is_buffered(streams: Streams) -> bool:
+    """Whether most chunks reached the client together with the chunk before."""
+    owners = np.repeat(np.arange(len(streams.chunks)), streams.chunks)
+    gaps_s = np.diff(streams.chunk_s)[np.diff(owners) == 0]
+    return len(gaps_s) >= _FEWEST_GAPS and bool((gaps_s < BUNCHED_S).mean() >= _BUNCHED_SHARE)
+
+
+def client_limit(header: Header) -> str | None:
+    """A warning if the recorder's own client could not keep up with the server."""
+    client = header.client
+    if client is None or (
+        client.stalled_share < _STALLED_SHARE and client.busy_share < _BUSY_SHARE
+    ):
+        return None
+    return (
+        f"The recorder's client may have been the limit: it was busy for {client.busy_share:.0%} "
+        f"of the run and stalled for {client.stalled_share:.0%}, by up to "
+        f"{client.longest_stall_ms:,.0f} ms. Latencies include those stalls. Give it free cores, "
+        f"or raise --client-processes above {client.processes}."
+    )
+
+
 def latency_of_streams(streams: Streams) -> Latency:
     timed = (streams.chunks > 0) & np.isfinite(streams.sent_s)
     sent_s, chunks, ends = streams.sent_s[timed], streams.chunks[timed], streams.chunks.cumsum()
@@ -56,7 +89,7 @@ def latency_of_streams(streams: Streams) -> Latency:
     after_first = so_far[last] - so_far[first]
     tokens = after_first + streams.chunk_tokens[first]
     decode_s, duration_s = last_s - first_s, busy_seconds(sent_s, last_s)
-    return Latency(
+    found = Latency(
         output_tok_s=ratio(float(tokens.sum()), duration_s),
         ttft_ms=_mean_ms(first_s - sent_s),
         tpot_ms=_mean_ms(decode_s[tokens > 1] / (tokens[tokens > 1] - 1)),
@@ -65,6 +98,10 @@ def latency_of_streams(streams: Streams) -> Latency:
         e2e_ms=_mean_ms(last_s - sent_s),
         duration_s=duration_s or None,
     )
+    if is_buffered(streams):
+        # A buffer delays all but the end of an answer.
+        return replace(found, ttft_ms=None, tpot_ms=None, itl_round_ms=None, itl_token_ms=None)
+    return found
 
 
 def measure_latency(requests: Sequence[Mapping[str, Any]]) -> Latency:

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import argparse
 import json
+import shlex
 import threading
 import time
 from pathlib import Path
 from typing import Any
 
 from specviz import atomic
+from specviz.analysis import latency, provenance
+from specviz.analysis.profile import kernel_checks
 from specviz.cli import options as shared
-from specviz.cli.output import warn
+from specviz.cli.output import say, warn
 from specviz.cli.progress import Count, Tell, status_line
 from specviz.cli.summary import print_summary
 from specviz.engine import environment, server_facts
 from specviz.engine.endpoint import Endpoint
-from specviz.engine.saving import SavedRecording
+from specviz.engine.failures import describe_causes
+from specviz.engine.saving import Destination, Saved, SavedRecording
 from specviz.errors import EngineError, InputError
 from specviz.importers.prompt_sets import read_prompt_set
 from specviz.prompts import Prompt, Sampling
-from specviz.trace.model import Trace
 from specviz.wire import LEVELS
 
 EXAMPLES = """examples:
@@ -30,6 +33,8 @@ EXAMPLES = """examples:
       --prompts mine.jsonl --concurrency 8 -o run.specviz \\
       -- --max-model-len 4096
   specviz record --url http://localhost:8000 --watch 60 -o traffic.specviz"""
+# A summary needs the whole trace in memory, which recording does not.
+MOST_SUMMARISED_ROUNDS = 300_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,6 +52,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--concurrency", type=shared.positive, default=1, metavar="C", help="requests in flight"
     )
+    parser.add_argument(
+        "--client-processes", type=shared.positive, metavar="P",
+        help="processes that send the requests; default: one for every 128 in flight",
+    )  # fmt: skip
     parser.add_argument("--choices", type=shared.positive, default=1, help="answers to each prompt")
     parser.add_argument(
         "--level",
@@ -103,6 +112,12 @@ def _check_server(options: argparse.Namespace, endpoint: Endpoint) -> None:
             raise InputError(f"The server's {name} is {fields[name]}, not {value}. Drop that flag.")
 
 
+def _warn_of_kernel_risk(endpoint: Endpoint) -> None:
+    resolved = server_facts.describe_now(endpoint).header_fields["resolved"]
+    if risk := kernel_checks.capture_risk(resolved):
+        warn(f"Warning: {risk}")
+
+
 def _requests_count(answered: int, total: int, elapsed_s: float) -> Count:
     left = elapsed_s * max(total - answered, 0) / answered if answered else None
     return Count(answered, total, "requests", left)
@@ -114,7 +129,7 @@ def _record(
     prompts: list[Prompt],
     sampling: Sampling,
     tell: Tell,
-) -> Trace | None:
+) -> Saved | None:
     total, done = sum(len(prompt.turns) for prompt in prompts), threading.Event()
     timing, began = threading.Event(), time.monotonic()
 
@@ -139,16 +154,42 @@ def _record(
             recording.capture_kernels(prompts[: options.concurrency], sampling, options.level)
     finally:
         done.set()
-        if (trace := recording.close()) is not None:
-            warn(f"Saved {recording.path}{'' if trace.header.finished else ', unfinished'}")
-    return trace
+        tell("Saving")
+        saved = recording.close()
+        if saved is not None:
+            warn(f"Saved {recording.path}{'' if saved.header.finished else ', unfinished'}")
+        if recording.refusals and not recording.finished:
+            warn(_failures(recording))
+    return saved
 
 
-def _profiled_as_asked(options: argparse.Namespace, trace: Trace) -> bool:
-    for note in trace.header.profiling.notes if trace.header.profiling else ():
+def _failures(recording: SavedRecording) -> str:
+    counted = f"{len(recording.refusals):,} of {recording.answered:,} requests failed."
+    return f"{counted} {describe_causes(recording.refusals)}"
+
+
+def _profiled_as_asked(options: argparse.Namespace, recording: SavedRecording) -> bool:
+    if not (options.profile or options.kernels):
+        return True
+    trace = recording.trace()
+    for note in kernel_checks.profiling_notes(trace):
         warn(note)
     asked = {"samples": options.profile, "operators": options.kernels}
-    return all(len(trace.tables[table]) for table, wanted in asked.items() if wanted)
+    filled = all(len(trace.tables[table]) for table, wanted in asked.items() if wanted)
+    return filled and not kernel_checks.missing_kernels(trace)
+
+
+def _report(recording: SavedRecording, saved: Saved, as_json: bool) -> None:
+    if as_json or saved.rows["rounds"] <= MOST_SUMMARISED_ROUNDS:
+        print_summary(recording.trace(), as_json)
+        return
+    say(provenance.caption(saved.header), "bold")
+    say(f"{saved.rows['requests']:,} requests and {saved.rows['rounds']:,} rounds.")
+    for problem in provenance.warnings(saved.header):
+        say(f"Incomplete: {problem}")
+    if limit := latency.client_limit(saved.header):
+        say(f"Note: {limit}")
+    say(f"Its figures take more memory: specviz summary {shlex.quote(str(recording.path))}")
 
 
 def run(options: argparse.Namespace) -> int:
@@ -157,12 +198,15 @@ def run(options: argparse.Namespace) -> int:
     prompts = _prompts(options)
     sampling = shared.make_sampling(shared.given_sampling(options) | {"n": options.choices})
     atomic.check_writable(options.output)
+    destination = Destination(options.output)
     spec = None if options.url else shared.spec_from(options)
     if spec and options.kernels:
         spec = environment.with_kernel_profiler(spec)
     with status_line() as tell, shared.engine_from(options, spec, tell) as (endpoint, spec):
         if spec is None:
             _check_server(options, endpoint)
+        if options.kernels:
+            _warn_of_kernel_risk(endpoint)
         asked = {"command": spec and spec.command(), "sampling": sampling.model_dump()}
         asked |= {"concurrency": options.concurrency}
         asked["prompt_set"] = options.prompts and Path(options.prompts).name
@@ -170,14 +214,21 @@ def run(options: argparse.Namespace) -> int:
         header |= {"method": options.method, "draft_model": options.draft} if not spec else {}
         model = None if spec else options.model
         recording = SavedRecording(
-            endpoint, options.output, model=model, header=header, profile=options.profile
+            endpoint,
+            destination,
+            model=model,
+            header=header,
+            profile=options.profile,
+            client_processes=options.client_processes,
         )
-        trace = _record(recording, options, prompts, sampling, tell)
-    profiled = trace is not None and _profiled_as_asked(options, trace)
-    if trace is not None:
-        print_summary(trace, options.json)
-    if refusals := recording.refusals:
-        raise InputError(f"{len(refusals)} of {recording.answered} requests failed. {refusals[0]}")
-    if trace is None:
+        saved = _record(recording, options, prompts, sampling, tell)
+    if destination.taken_by_another:
+        warn(f"Another program wrote {options.output} meanwhile, so that file was left alone.")
+    profiled = saved is not None and _profiled_as_asked(options, recording)
+    if saved is not None:
+        _report(recording, saved, options.json)
+    if recording.refusals:
+        raise InputError(_failures(recording))
+    if saved is None:
         raise EngineError("Nothing was generated, so no file was written.")
-    return 0 if trace.header.complete and profiled else 1
+    return 0 if saved.header.complete and profiled else 1

@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
-from typing import Any
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any, NamedTuple
 
 import aiohttp
 
 from specviz.engine.endpoint import KEY_VARIABLES, Endpoint
-from specviz.errors import EngineError, InputError, SpecvizError
+from specviz.errors import EngineError, InputError
 from specviz.redaction import scrub
 
-CALL_TIMEOUT_S = 30.0
-# A request may queue behind others, or follow a long prefill, before its first token.
-SILENCE_TIMEOUT_S = 600.0
-# After this long without a byte, /health tells a busy server from one that hangs.
-QUIET_S = 10.0
+
+class Timeouts(NamedTuple):
+    call_s: float = 30.0
+    # A request may queue behind others, or follow a long prefill, before its first token.
+    silence_s: float = 600.0
+    # After this long without a byte, /health tells a busy server from one that hangs.
+    quiet_s: float = 10.0
+
+
+TIMEOUTS = Timeouts()
+_LAST_EVENT = (b"[DONE]", b"[DONE]\r")
 _TOO_LONG = ("maximum context length", "maximum model length", "max_model_len")
 
 
@@ -36,25 +42,34 @@ def _message(body: Any) -> str:
 
 
 class Client:
-    def __init__(self, endpoint: Endpoint, session: aiohttp.ClientSession) -> None:
+    def __init__(
+        self, endpoint: Endpoint, session: aiohttp.ClientSession, timeouts: Timeouts
+    ) -> None:
         self.endpoint = endpoint
-        self.on_failure: list[Callable[[], None]] = []
-        self._session = session
+        self._session, self._timeouts = session, timeouts
         self._waiting: set[asyncio.Timeout] = set()
         self._heard = False
 
     async def watch_for_hang(self) -> None:
-        """Ends the streams of a server that has fallen silent and fails its health check."""
+        """Ends the streams of a server that is silent for too long, or silent and unhealthy.
+
+        One watch serves all streams, since a timer on each would be reset for every chunk.
+        """
+        silent_s = 0.0
         while True:
             self._heard = False
-            await asyncio.sleep(QUIET_S)
-            if self._waiting and not self._heard and await self._hangs() and not self._heard:
+            await asyncio.sleep(self._timeouts.quiet_s)
+            if self._heard or not self._waiting:
+                silent_s = 0.0
+                continue
+            silent_s += self._timeouts.quiet_s
+            if (silent_s >= self._timeouts.silence_s or await self._hangs()) and not self._heard:
                 for limit in self._waiting:
                     limit.reschedule(0)
                 self._waiting.clear()
 
     async def _hangs(self) -> bool:
-        url, timeout = f"{self.endpoint.url}/health", aiohttp.ClientTimeout(CALL_TIMEOUT_S)
+        url, timeout = f"{self.endpoint.url}/health", aiohttp.ClientTimeout(self._timeouts.call_s)
         try:
             async with self._session.get(url, timeout=timeout, allow_redirects=False):
                 return False
@@ -63,7 +78,7 @@ class Client:
 
     @asynccontextmanager
     async def _response(
-        self, path: str, body: Any, timeout_s: float
+        self, path: str, body: Any, timeout_s: float | None
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         url, method = self.endpoint.url, "GET" if body is None else "POST"
         timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=timeout_s)
@@ -108,7 +123,8 @@ class Client:
         except ValueError:
             text = text[:200]
         text = scrub(text, [self.endpoint.api_key])
-        if status in (404, 405):
+        # A proxy may send routes that it does not pass to a page of its own.
+        if status in (404, 405) or 300 <= status < 400:
             return NotFoundError(f"The server answered {status}: {text}")
         if status in (400, 403, 413, 422):
             if any(words in text for words in _TOO_LONG):
@@ -117,9 +133,12 @@ class Client:
         kind = UnreachableError if status in (502, 503, 504) else EngineError
         return kind(f"The server answered {status}: {text.rstrip('. ')}. Check its log.")
 
+    async def read(self, path: str, body: Any = None) -> bytes:
+        async with self._response(path, body, self._timeouts.call_s) as response:
+            return await response.read()
+
     async def text(self, path: str, body: Any = None) -> str:
-        async with self._response(path, body, CALL_TIMEOUT_S) as response:
-            return await response.text(errors="replace")
+        return (await self.read(path, body)).decode(errors="replace")
 
     async def call(self, path: str, body: Any = None) -> Any:
         return self._decode(await self.text(path, body))
@@ -128,27 +147,32 @@ class Client:
         try:
             return json.loads(text)
         except ValueError:
-            raise self._not_vllm() from None
+            raise self.not_vllm() from None
 
-    def _not_vllm(self) -> NotFoundError:
+    def not_vllm(self) -> NotFoundError:
         url = self.endpoint.url
         return NotFoundError(f"{url} does not answer as a vLLM server does. Check the address.")
 
-    async def events(self, path: str, body: Any) -> AsyncGenerator[dict[str, Any], None]:
-        """Server-sent events. Split here, since a long prompt's ids exceed aiohttp's line limit."""
-        async with self._response(path, body, SILENCE_TIMEOUT_S) as response:
-            unread = b""
-            async for data in response.content.iter_any():
-                self._heard = True
-                *lines, unread = (unread + data).split(b"\n")
-                for line in lines:
-                    if line.startswith(b"data:") and line[5:].strip() != b"[DONE]":
-                        yield self._event(line[5:])
+    async def stream(self, path: str, body: Any, take: Callable[[bytes], None]) -> None:
+        """Calls `take` with the data of each server-sent event, as soon as it has come.
 
-    def _event(self, data: bytes) -> dict[str, Any]:
+        Lines are split here, since a long prompt's ids exceed aiohttp's limit for one.
+        """
+        async with self._response(path, body, None) as response:
+            unread, read = b"", response.content.readany
+            while data := await read():
+                self._heard = True
+                lines = (unread + data).split(b"\n")
+                unread = lines.pop()
+                for line in lines:
+                    if line.startswith(b"data:") and not line.endswith(_LAST_EVENT):
+                        take(line[5:])
+
+    def event(self, data: bytes) -> dict[str, Any]:
+        """An event as a dict. One that reports an error raises it."""
         event = self._decode(data)
         if not isinstance(event, dict):
-            raise self._not_vllm()
+            raise self.not_vllm()
         if error := event.get("error"):
             code = error.get("code") if isinstance(error, dict) else None
             raise self._refusal(code if isinstance(code, int) else 500, json.dumps(event))
@@ -156,19 +180,14 @@ class Client:
 
 
 @asynccontextmanager
-async def connect(endpoint: Endpoint) -> AsyncIterator[Client]:
+async def connect(endpoint: Endpoint, timeouts: Timeouts | None = None) -> AsyncIterator[Client]:
     headers = {"Authorization": f"Bearer {endpoint.api_key}"} if endpoint.api_key else {}
     # vLLM closes an idle connection after 5 s; letting go first avoids reusing one as it closes.
     connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=3)
     async with aiohttp.ClientSession(headers=headers, connector=connector) as session:
-        client = Client(endpoint, session)
+        client = Client(endpoint, session, timeouts or TIMEOUTS)
         watchdog = asyncio.create_task(client.watch_for_hang())
         try:
             yield client
-        except BaseException:
-            for rescue in client.on_failure:
-                with suppress(SpecvizError):
-                    rescue()
-            raise
         finally:
             watchdog.cancel()

@@ -7,8 +7,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+
 from specviz import wire
 from specviz.engine.client import Client, UnreachableError
+from specviz.errors import EngineError
 from specviz.trace.builder import Event
 from specviz.wire import json_records, spool
 
@@ -16,54 +19,68 @@ RECONNECT_S = 20.0
 
 
 class Follower:
+    """A launched engine's spool is read from disk, which spares its server and outlasts it."""
+
     def __init__(
         self,
         client: Client,
         status: dict[str, Any],
         secret: str,
         others: bool,
-        emit: Callable[[Event], None],
+        emit: Callable[..., None],
     ) -> None:
         self._client, self._emit = client, emit
         self._asked = {"instance": status["instance"], "secret": secret, "others": others}
-        self._cursors = status["cursors"]
-        self._reader = wire.reader_tag(secret)
+        self._has_frames = bool(status.get("frames"))
+        self._cursors = {int(engine): place for engine, place in status["cursors"].items()}
+        self._reader = None if others else wire.reader_tag(secret)
         self.may_miss_endings = False
-        client.on_failure.append(self._salvage)
 
-    def _salvage(self) -> None:
-        if (folder := self._client.endpoint.spool) is not None:
-            cursors = {int(engine): cursor for engine, cursor in self._cursors.items()}
-            while True:
-                page = spool.read(folder, cursors, self._reader)
-                for record in page.records():
-                    self._emit(json_records.as_rows(record))
-                if page.caught_up:
-                    return
-                cursors = page.cursors
+    async def catch_up(self) -> int:
+        """Takes all that the probe has written. Returns how many records that was."""
+        count, caught_up = 0, False
+        while not caught_up:
+            records, page = await self._next_page()
+            count += len(records)
+            if page.lost:
+                fault = "The server's spool moved on before these rounds were read."
+                records.insert(0, {"kind": "trouble", "faults": [fault], "dropped": page.lost})
+            if any(record.get("dropped") or record.get("given_up") for record in records):
+                self.may_miss_endings = True
+            self._cursors, caught_up = page.cursors, page.caught_up
+            if records:
+                self._emit(*records)
+            await asyncio.sleep(0)
+        return count
 
-    async def _ask(self, wait_s: float) -> Any:
-        asked = self._asked | {"cursors": self._cursors, "wait_s": wait_s}
+    async def _next_page(self) -> tuple[list[Event], spool.Page]:
+        folder = self._client.endpoint.spool
+        if folder is not None:
+            page = spool.read(folder, self._cursors, self._reader)
+            return list(page.records()), page
+        route = wire.FRAMES_ROUTE if self._has_frames else f"{wire.ROUTE}/records"
+        data = await self._ask(route)
+        try:
+            if self._has_frames:
+                page = msgspec.msgpack.decode(data, type=spool.Page)
+                return list(page.records()), page
+            answer = msgspec.json.decode(data)
+            records = list(map(json_records.as_arrays, answer["records"]))
+            # This route says "caught up" only of an empty page, which a busy server never has.
+            return records, spool.Page({}, answer["cursors"], answer["lost"], len(data) < 1 << 20)
+        except (ValueError, LookupError, TypeError):
+            raise EngineError(
+                "The probe's records cannot be read. See that no proxy changes the answers of "
+                f"{route}."
+            ) from None
+
+    async def _ask(self, route: str) -> bytes:
+        asked = self._asked | {"cursors": self._cursors}
         deadline = time.monotonic() + RECONNECT_S
         while True:
             try:
-                return await self._client.call(f"{wire.ROUTE}/records", asked)
+                return await self._client.read(route, asked)
             except UnreachableError:
                 if time.monotonic() > deadline:
                     raise
             await asyncio.sleep(0.5)
-
-    async def poll(self, wait_s: float) -> int:
-        """Takes what is there, waiting up to `wait_s` for it. Returns how many records came."""
-        answer = await self._ask(wait_s)
-        # If these records cannot be kept, later ones must not be salvaged across the gap.
-        self._cursors = {}
-        if answer["lost"]:
-            fault = "The server's spool moved on before these rounds were read."
-            self._emit({"kind": "trouble", "faults": [fault], "dropped": answer["lost"]})
-            self.may_miss_endings = True
-        for record in answer["records"]:
-            self._emit(record)
-            self.may_miss_endings |= bool(record.get("given_up"))
-        self._cursors = answer["cursors"]
-        return len(answer["records"])

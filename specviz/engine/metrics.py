@@ -29,5 +29,6 @@ def parse_counters(text: str) -> Counters | None:
         rounds=totals["drafts_total"],
         drafted=totals["draft_tokens_total"],
         accepted=totals["accepted_tokens_total"],
+        verified=totals.get("verified_tokens_total"),
         accepted_at=[by_position[position] for position in sorted(by_position)],
     )

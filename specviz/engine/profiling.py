@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from typing import Literal
 
 from specviz import wire
@@ -37,13 +37,15 @@ async def profiled(
     """
     started, asked = asyncio.Event(), {"secret": secret, "profiler": profiler}
 
+    def take(data: bytes) -> None:
+        event = client.event(data)
+        started.set()
+        if event.get("kind") in _RESULTS:
+            emit(event)
+
     async def listen() -> None:
         try:
-            async with aclosing(client.events(f"{wire.ROUTE}/profile", asked)) as events:
-                async for event in events:
-                    started.set()
-                    if event.get("kind") in _RESULTS:
-                        emit(event)
+            await client.stream(f"{wire.ROUTE}/profile", asked, take)
         except NotFoundError:
             emit(note(_OLD_PROBE if server.probe else NO_PROBE))
         except SpecvizError as error:

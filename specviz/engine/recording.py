@@ -1,4 +1,7 @@
-"""Sends prompts to a server and keeps all that happens, in memory and in a journal."""
+"""Sends prompts to a server, and keeps all that happens: in a builder, and in a journal.
+
+Client processes read the clock. This process follows the probe and writes, and may be slow.
+"""
 
 from __future__ import annotations
 
@@ -7,30 +10,44 @@ import contextlib
 import secrets
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from specviz import wire
-from specviz.engine import profiling, server_facts, termination
-from specviz.engine.client import Client, connect
+from specviz.engine import client_pool, profiling, server_facts, termination, token_names
+from specviz.engine.client import Client, UnreachableError, connect
 from specviz.engine.endpoint import Endpoint
 from specviz.engine.follower import Follower
 from specviz.engine.server_facts import Server
-from specviz.engine.users import Users, Work
-from specviz.errors import EngineError, InputError, SpecvizError
+from specviz.engine.users import Load
+from specviz.errors import EngineError, InputError, SpecvizError, first_cause
 from specviz.prompts import Prompt, Sampling
-from specviz.trace.builder import Builder, Event, Rows
+from specviz.trace.builder import Awaited, Builder, Event, Rows
 from specviz.trace.header import Counters
 from specviz.trace.journal import Journal
 from specviz.wire import LEVELS, Level
 
-LAST_ROUNDS_WAIT_S = 30.0
-UNSEEN_REQUEST_WAIT_S = 1.0
+if TYPE_CHECKING:
+    from specviz.trace.model import Trace
+
+Work = Callable[[Client, Server, Level], Coroutine[Any, Any, None]]
+# How long the last records of a request are waited for, by how far it is known to have got.
+PATIENCE_S: dict[Awaited, float] = {"admitted": 30.0, "answered": 5.0, "sent": 1.0}
+# A recording that polls more often than this is being watched, and wants its text at once.
+LIVE_POLL_S = 0.1
+FLUSH_S = 0.05
+# Naming tokens takes the API server's time, so until the end it is done a few at a time.
+NAMING_PAUSE_S, NAMED_AT_A_TIME = 1.0, 512
+INTERRUPTED_WAIT_S = 3.0
 
 
 class Recording:
-    """`send` and `watch` block, and may be called again. Any thread may call the other methods."""
+    """`send` and `watch` block, and may be called again. Any thread may call the other methods.
+
+    `refusals` has a message for each request that the server refused. `answered` counts those
+    that have ended, in any way, and `last_answer` is the text of the latest.
+    """
 
     def __init__(
         self,
@@ -41,30 +58,34 @@ class Recording:
         header: dict[str, Any] | None = None,
         poll_s: float = 0.25,
         profile: bool = False,
+        client_processes: int | None = None,
     ) -> None:
         """With `profile`, py-spy samples the server during each `send` and `watch`."""
-        self._profile = profile
-        self.revision = 0
+        self.refusals: list[str] = []
+        self.answered = self.revision = 0
+        self.last_answer = ""
         self._endpoint, self._journal, self._model = endpoint, journal, model
-        self._poll_s = poll_s
-        self._builder, self._lock = Builder(), threading.Lock()
+        self._poll_s, self._profile, self._client_processes = poll_s, profile, client_processes
+        self._builder = Builder(None if journal is None else journal.path.parent)
+        self._lock = threading.Lock()
         self._secret = secrets.token_hex(16)
-        self._users = Users(wire.reader_tag(self._secret), self._emit)
+        self._texts = token_names.TextSamples()
+        self._next_number, self._origin_s = 0, time.perf_counter()
         self._cancelled = threading.Event()
+        self._emit({"kind": "reader", "tag": wire.reader_tag(self._secret)})
         created = datetime.now(UTC).isoformat(timespec="seconds")
         self._set(created=created, level="off", **header or {})
-
-    @property
-    def refusals(self) -> list[str]:
-        return self._users.refusals
-
-    @property
-    def answered(self) -> int:
-        return self._users.answered
 
     def rows(self) -> Rows:
         with self._lock:
             return self._builder.rows()
+
+    def trace(self) -> Trace:
+        # Imported here, since `doctor` records where there is no pyarrow.
+        from specviz.trace.model import Trace
+
+        with self._lock:
+            return Trace.from_contents(self._builder.contents())
 
     def cancel(self) -> None:
         """Ends the requests in flight, and sends no more. Their rounds are kept."""
@@ -80,7 +101,7 @@ class Recording:
         others: bool = False,
     ) -> None:
         """A request that the server refuses is noted in `refusals`, and the rest go on."""
-        self._run(self._users.sending(prompts, sampling, concurrency, extra_body), level, others)
+        self._run(self._sending(prompts, sampling, concurrency, extra_body), level, others)
 
     def watch(self, seconds: float) -> None:
         """Records other clients' rounds, where the server's owner allows it."""
@@ -105,7 +126,7 @@ class Recording:
                 asyncio.TaskGroup() as tasks,
             ):
                 if prompts and not capture.done():
-                    sending = spare._users.sending(prompts, long_enough, len(prompts))
+                    sending = spare._sending(prompts, long_enough, len(prompts))
                     users = tasks.create_task(sending(client, server, level))
                     await asyncio.wait([capture, users], return_when=asyncio.FIRST_COMPLETED)
                     users.cancel()
@@ -117,17 +138,66 @@ class Recording:
         except SpecvizError as error:
             self._emit(profiling.note(f"The kernel capture failed. {error}"))
 
-    def _emit(self, event: Event) -> None:
+    def _sending(
+        self,
+        prompts: Sequence[Prompt],
+        sampling: Sampling,
+        concurrency: int,
+        extra_body: dict[str, Any] | None = None,
+    ) -> Work:
+        if sampling.raw and any(prompt.tools for prompt in prompts):
+            raise InputError("Tools need a chat request. Turn raw completion off.")
+        users = min(concurrency, len(prompts))
+        wanted = self._client_processes or client_pool.process_count(users * sampling.n)
+        processes = max(1, min(wanted, users))
+        # Enough for each process to send every turn.
+        first = self._next_number
+        self._next_number += processes * sum(len(prompt.turns) for prompt in prompts)
+
+        async def work(client: Client, server: Server, level: Level) -> None:
+            load = Load(
+                list(enumerate(prompts)),
+                sampling,
+                users,
+                level,
+                {"model": server.served_name} | (extra_body or {}),
+                wire.reader_tag(self._secret),
+                range(first, self._next_number),
+                self._origin_s,
+            )
+            self._emit({"kind": "client_load", "fields": {"processes": processes}})
+            flush_s = 0 if self._poll_s < LIVE_POLL_S else FLUSH_S
+            await client_pool.send(self._endpoint, load, processes, flush_s, self._from_client)
+
+        return work
+
+    def _from_client(self, *events: Event) -> None:
+        try:
+            self._emit(*(event for event in events if event["kind"] != "exchanged"))
+        finally:
+            with self._lock:
+                for event in events:
+                    self._tally(event)
+
+    def _tally(self, event: Event) -> None:
+        if event["kind"] == "sent":
+            self._texts.add(event["fields"]["prompt"])
+        elif event["kind"] == "exchanged":
+            self._texts.add(event["answer"])
+            self.answered, self.last_answer = self.answered + 1, event["answer"]
+            if event["refusal"]:
+                self.refusals.append(event["refusal"])
+
+    def _emit(self, *events: Event) -> None:
         with self._lock:
-            self._builder.add(event)
+            for event in events:
+                self._builder.add(event)
             self.revision += 1
-        if self._journal is not None:
-            try:
-                self._journal.append(event)
-            except OSError as error:
-                path, self._journal = self._journal.path, None
-                message = f"Cannot write {path}: {error.strerror}. Free some space, and run again."
-                raise SpecvizError(message) from None
+            journal, self._journal = self._journal, None
+            if journal is not None:
+                # A journal that fails is given up, since what followed could not be read.
+                journal.append(*events)
+                self._journal = journal
 
     def _set(self, **fields: Any) -> None:
         self._emit({"kind": "header", "fields": fields})
@@ -136,8 +206,7 @@ class Recording:
         try:
             termination.run(self._session(work, level, others))
         except BaseException as error:
-            while isinstance(error, BaseExceptionGroup):
-                error = error.exceptions[0]
+            error = first_cause(error)
             if isinstance(error, SpecvizError) and not self._builder.header.finished:
                 with contextlib.suppress(SpecvizError):
                     self._emit({"kind": "trouble", "faults": [str(error)]})
@@ -162,17 +231,30 @@ class Recording:
         async with connect(self._endpoint) as client:
             server = await server_facts.describe(client, self._model)
             level = self._begin(server, level, others)
-            async with self._sampled(client, server), asyncio.TaskGroup() as tasks:
-                working = tasks.create_task(work(client, server, level))
-                tasks.create_task(self._cancel_when_asked(working))
-                if server.probe is not None and level != "off":
-                    follower = Follower(client, server.probe, self._secret, others, self._emit)
-                    tasks.create_task(self._follow(client, server, follower, working))
-                elif self._poll_s < 0.1:
+            follower = None
+            if server.probe is not None and level != "off":
+                follower = Follower(client, server.probe, self._secret, others, self._emit)
+            try:
+                async with self._sampled(client, server), asyncio.TaskGroup() as tasks:
+                    working = tasks.create_task(work(client, server, level))
+                    tasks.create_task(self._cancel_when_asked(working))
                     tasks.create_task(self._name_tokens_meanwhile(client, server, working))
+                    if follower is not None:
+                        tasks.create_task(self._follow(follower, working))
+            except BaseException:
+                await self._rescue(client, server, follower)
+                raise
             await self._name_tokens(client, server)
             await self._count(client, server.counters)
             self._set(finished=True)
+
+    async def _rescue(self, client: Client, server: Server, follower: Follower | None) -> None:
+        """Takes the last rounds and their text after a failure or Ctrl-C, if they can be had."""
+        with contextlib.suppress(SpecvizError, TimeoutError):
+            async with asyncio.timeout(INTERRUPTED_WAIT_S):
+                if follower is not None:
+                    await follower.catch_up()
+                await self._name_tokens(client, server)
 
     def _sampled(
         self, client: Client, server: Server
@@ -187,32 +269,42 @@ class Recording:
                 working.cancel()
             await asyncio.wait([working], timeout=0.05)
 
-    async def _follow(
-        self, client: Client, server: Server, follower: Follower, working: asyncio.Task[None]
-    ) -> None:
-        while not working.done():
-            await follower.poll(wait_s=0.25)
-            await self._name_tokens(client, server)
-            await asyncio.wait([working], timeout=self._poll_s)
-        ended = time.monotonic()
+    async def _follow(self, follower: Follower, working: asyncio.Task[None]) -> None:
+        while not (await asyncio.wait([working], timeout=self._poll_s))[0]:
+            await follower.catch_up()
+        ended_s = time.monotonic()
         while True:
-            arrived = await follower.poll(wait_s=0.1)
-            certain, possible = self._builder.awaited()
-            patience_s = LAST_ROUNDS_WAIT_S if certain else UNSEEN_REQUEST_WAIT_S * bool(possible)
-            if time.monotonic() - ended >= patience_s or (
-                follower.may_miss_endings and not arrived
-            ):
+            arrived = await follower.catch_up()
+            with self._lock:
+                patience_s = max((PATIENCE_S[one] for one in self._builder.awaited()), default=0)
+            if time.monotonic() - ended_s >= patience_s:
                 return
+            if follower.may_miss_endings and not arrived:
+                return
+            await asyncio.sleep(FLUSH_S)
 
     async def _name_tokens_meanwhile(
         self, client: Client, server: Server, working: asyncio.Task[None]
     ) -> None:
-        while not (await asyncio.wait([working], timeout=0.25))[0]:
-            await self._name_tokens(client, server)
+        """For a live view, and so that the journal of a killed run has its text."""
+        live = self._poll_s < LIVE_POLL_S
+        if server.probe is not None:
+            pause_s = self._poll_s if live else NAMING_PAUSE_S
+        elif live:
+            # A stock server needs a call for each token.
+            pause_s = 0.25
+        else:
+            return
+        while not (await asyncio.wait([working], timeout=pause_s))[0]:
+            # What is left unnamed is asked for again.
+            with contextlib.suppress(UnreachableError):
+                await self._name_tokens(client, server, None if live else NAMED_AT_A_TIME)
 
-    async def _name_tokens(self, client: Client, server: Server) -> None:
-        if ids := self._builder.unnamed_tokens():
-            named = await server_facts.name_tokens(client, server, ids, self._users.texts)
+    async def _name_tokens(self, client: Client, server: Server, most: int | None = None) -> None:
+        with self._lock:
+            ids = self._builder.unnamed_tokens()[:most]
+        if ids:
+            named = await token_names.name_tokens(client, server, ids, self._texts.texts)
             self._emit({"kind": "tokens", "tokens": named})
 
     async def _count(self, client: Client, before: Counters | None) -> None:

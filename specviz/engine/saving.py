@@ -3,54 +3,112 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from filelock import FileLock
+
+from specviz import atomic
 from specviz.engine.endpoint import Endpoint
 from specviz.engine.recording import Recording
 from specviz.errors import SpecvizError
-from specviz.trace.file import write_trace
+from specviz.trace.header import Header
 from specviz.trace.journal import Journal
-from specviz.trace.model import Trace
+from specviz.trace.writing import write_contents
+
+
+class Saved(NamedTuple):
+    """The header of a trace that was written, and the number of rows in each of its tables."""
+
+    header: Header
+    rows: Counter[str]
+
+
+class Destination:
+    """Where a trace is to go, and which file was there when that was decided."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._expected = self._identity()
+        self.own = self.taken_by_another = False
+
+    def _identity(self) -> tuple[int, int] | None:
+        if not self.path.is_file():
+            return None
+        found = self.path.stat()
+        return found.st_ino, found.st_mtime_ns
+
+    @contextmanager
+    def claimed(self, finished: bool) -> Iterator[Path]:
+        """The path to write, which no other recorder writes meanwhile.
+
+        It is a new one where the file there is not ours to replace: if it appeared while we
+        recorded, or if this run is unfinished.
+        """
+        if self.path.exists() and not self.path.is_file():
+            yield self.path
+            return
+        lock_path = self.path.with_name(f".{self.path.name[:100]}.lock")
+        with FileLock(lock_path):
+            try:
+                if self._identity() not in (None, self._expected):
+                    self.taken_by_another = True
+                    self._move_on("" if finished else "unfinished-")
+                elif self.path.exists() and not (finished or self.own):
+                    self._move_on("unfinished-")
+                yield self.path
+                self._expected, self.own = self._identity(), True
+            finally:
+                lock_path.unlink(missing_ok=True)
+
+    def _move_on(self, word: str) -> None:
+        for number in itertools.count(1):
+            path = self.path.with_name(f"{self.path.stem}.{word}{number}{self.path.suffix}")
+            if not path.exists():
+                self.path = path
+                return
 
 
 class SavedRecording(Recording):
-    def __init__(self, endpoint: Endpoint, path: Path, **options: Any) -> None:
-        self.path = path
-        self._saved = False
-        self._own_journal = Journal(path)
+    def __init__(self, endpoint: Endpoint, path: Path | Destination, **options: Any) -> None:
+        self._destination = Destination(path) if isinstance(path, Path) else path
+        self._own_journal = Journal(self.path)
         super().__init__(endpoint, self._own_journal, **options)
 
-    def trace(self) -> Trace:
-        return Trace.from_rows(self.rows())
+    @property
+    def path(self) -> Path:
+        """It changes if the trace cannot be saved under the name that was asked for."""
+        return self._destination.path
 
-    def save(self) -> Trace | None:
-        """Writes what there is, or returns None when nothing was generated.
+    @property
+    def finished(self) -> bool:
+        return self._builder.header.finished
 
-        An unfinished run never replaces an earlier file; `path` then changes.
-        """
-        rows = self.rows()
-        if not rows.rounds and not any(request["output_token_ids"] for request in rows.requests):
+    def save(self) -> Saved | None:
+        """Writes what there is. Returns None, and writes nothing, if nothing was generated."""
+        if not self._builder.has_output:
             return None
-        if not rows.header.finished and not self._saved and self.path.exists():
-            names = (
-                f"{self.path.stem}.unfinished-{n}{self.path.suffix}" for n in itertools.count(1)
-            )
-            self.path = next(p for p in map(self.path.with_name, names) if not p.exists())
-        trace = Trace.from_rows(rows)
         try:
-            write_trace(trace, self.path)
+            with (
+                self._destination.claimed(self.finished) as path,
+                atomic.replacing(path) as file,
+                self._lock,
+            ):
+                contents = self._builder.contents()
+                rows = write_contents(contents, file, self._own_journal.path.parent)
         except OSError as error:
             raise SpecvizError(
                 f"Cannot write {self.path}: {error.strerror}. The rounds so far are in "
                 f"{self._own_journal.path}, which opens as a trace."
             ) from None
-        self._saved = True
-        return trace
+        return Saved(contents.header, rows)
 
-    def close(self) -> Trace | None:
+    def close(self) -> Saved | None:
         """Saves, and only then removes the journal."""
         self._own_journal.close()
-        trace = self.save()
+        saved = self.save()
         self._own_journal.path.unlink(missing_ok=True)
-        return trace
+        return saved

@@ -1,9 +1,8 @@
-"""What a server says about itself: its model, its probe, its counters and its tokens."""
+"""What a server says about itself: its model, its probe and its counters."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,15 +10,11 @@ from specviz import wire
 from specviz.engine.client import Client, NotFoundError, connect
 from specviz.engine.endpoint import Endpoint
 from specviz.engine.metrics import parse_counters
-from specviz.errors import EngineError, InputError
+from specviz.errors import InputError
 from specviz.redaction import model_name
-from specviz.token_bytes import REPLACEMENT, token_bytes
 from specviz.trace.header import Counters
 
-TOKENS_A_CALL = 4096
-_STOCK_CALLS_AT_ONCE = 16
 _HEADLINE = ("model", "method", "draft_model", "num_speculative_tokens")
-TokenRow = tuple[int, str, bool]
 
 
 @dataclass(frozen=True)
@@ -78,7 +73,8 @@ async def describe(client: Client, model: str | None = None) -> Server:
     counters = await read_counters(client)
     try:
         probe = await client.call(f"{wire.ROUTE}/status")
-    except NotFoundError:
+    except InputError:
+        # A proxy may refuse the route, where vLLM would not know it.
         probe = None
     engines = list(probe.get("engines", {}).values()) if probe else []
     if engines and engines[0]["setup"]:
@@ -93,11 +89,12 @@ async def describe(client: Client, model: str | None = None) -> Server:
 async def _stock_fields(
     client: Client, served: dict[str, Any], counters: Counters | None
 ) -> dict[str, Any]:
-    resolved = {"max_model_len": served.get("max_model_len")}
+    resolved: dict[str, Any] = {"max_model_len": served.get("max_model_len")}
     try:
         resolved["vllm_version"] = (await client.call("/version"))["version"]
     except (InputError, LookupError, TypeError):
-        resolved["vllm_version"] = None
+        # Every vLLM has this route, and asks no key for it.
+        resolved["proxy_hides_routes"] = True
     model = model_name(served.get("root") or served["id"])
     fields = {"source": "stock", "model": model, "resolved": resolved}
     if counters is not None:
@@ -114,47 +111,3 @@ def describe_now(endpoint: Endpoint, model: str | None = None) -> Server:
             return await describe(client, model)
 
     return asyncio.run(ask())
-
-
-async def name_tokens(
-    client: Client, server: Server, ids: Sequence[int], texts: Sequence[str] = ()
-) -> list[TokenRow]:
-    if server.probe is None:
-        return await _name_stock_tokens(client, server.served_name, ids, texts)
-    named = []
-    for start in range(0, len(ids), TOKENS_A_CALL):
-        asked = {"ids": ids[start : start + TOKENS_A_CALL]}
-        named += (await client.call(f"{wire.ROUTE}/tokens", asked))["tokens"]
-    return named
-
-
-async def _name_stock_tokens(
-    client: Client, model: str, ids: Sequence[int], texts: Sequence[str]
-) -> list[TokenRow]:
-    """/detokenize loses part-characters; /tokenize of the same text gives their spelling back."""
-    slots = asyncio.Semaphore(_STOCK_CALLS_AT_ONCE)
-
-    async def call(path: str, **body: Any) -> Any:
-        async with slots:
-            return await client.call(path, {"model": model, **body})
-
-    try:
-        answers = await asyncio.gather(*(call("/detokenize", tokens=[token]) for token in ids))
-        decoded = {token: answer["prompt"] for token, answer in zip(ids, answers, strict=True)}
-        partial = {token for token, text in decoded.items() if REPLACEMENT in text}
-        telling = {text for text in texts if partial and not text.isascii()}
-        spelled = await asyncio.gather(
-            *(call("/tokenize", prompt=text, return_token_strs=True) for text in telling)
-        )
-    except (InputError, EngineError):
-        return []
-    pieces = {
-        token: piece
-        for answer in spelled
-        for token, piece in zip(answer["tokens"], answer.get("token_strs") or (), strict=False)
-    }
-    return [
-        (token, token_bytes(pieces.get(token), text).hex(), False)
-        for token, text in decoded.items()
-        if token in pieces or token not in partial
-    ]

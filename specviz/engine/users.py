@@ -3,98 +3,87 @@
 from __future__ import annotations
 
 import asyncio
-import itertools
 import json
 import time
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from specviz import wire
 from specviz.engine.client import Client
 from specviz.engine.completions import Exchange, request_body
-from specviz.engine.server_facts import Server
+from specviz.engine.outbox import Outbox
 from specviz.errors import InputError
 from specviz.prompts import Message, Prompt, Sampling
-from specviz.trace.builder import Event
-from specviz.wire import Level
 
-Work = Callable[[Client, Server, Level], Coroutine[Any, Any, None]]
+
+@dataclass(frozen=True)
+class Load:
+    """What is to be sent. Each prompt comes with its place in its set.
+
+    Times count from `origin_s` on `time.perf_counter`, which all processes of a machine share.
+    """
+
+    prompts: Sequence[tuple[int, Prompt]]
+    sampling: Sampling
+    concurrency: int
+    level: wire.Level
+    extra_body: dict[str, Any]
+    reader: str
+    request_numbers: range
+    origin_s: float
 
 
 class Users:
-    """`texts` is all that was asked and answered. `reader` tags their requests for the probe."""
+    def __init__(self, load: Load, outbox: Outbox) -> None:
+        self._load, self._outbox = load, outbox
+        self._numbers = iter(load.request_numbers)
 
-    def __init__(self, reader: str, emit: Callable[[Event], None]) -> None:
-        self.refusals: list[str] = []
-        self.texts: list[str] = []
-        self.answered = 0
-        self._reader, self._emit = reader, emit
-        self._numbers = itertools.count()
-        self._origin_s = time.perf_counter()
+    async def run(self, client: Client) -> None:
+        waiting = iter(self._load.prompts)
+        async with asyncio.TaskGroup() as users:
+            for _ in range(self._load.concurrency):
+                users.create_task(self._user(client, waiting))
+                # Lets each request go out before the next is stamped as sent.
+                await asyncio.sleep(0)
 
-    def sending(
-        self,
-        prompts: Sequence[Prompt],
-        sampling: Sampling,
-        concurrency: int,
-        extra_body: dict[str, Any] | None = None,
-    ) -> Work:
-        async def work(client: Client, server: Server, level: Level) -> None:
-            queue = iter(enumerate(prompts))
-            extra = {"model": server.served_name} | (extra_body or {})
-            async with asyncio.TaskGroup() as users:
-                for _ in range(min(concurrency, len(prompts))):
-                    users.create_task(self._user(client, queue, sampling, level, extra))
-
-        return work
-
-    def _clock(self) -> float:
-        return round(time.perf_counter() - self._origin_s, 6)
-
-    async def _user(
-        self,
-        client: Client,
-        queue: Iterator[tuple[int, Prompt]],
-        sampling: Sampling,
-        level: Level,
-        extra: dict[str, Any],
-    ) -> None:
+    async def _user(self, client: Client, waiting: Iterator[tuple[int, Prompt]]) -> None:
         """Takes a conversation, and sends its turns in order."""
-        for number, prompt in queue:
+        load = self._load
+        for place, prompt in waiting:
             messages = list(prompt.history)
-            if sampling.system and not any(m.get("role") == "system" for m in messages):
-                messages.insert(0, {"role": "system", "content": sampling.system})
+            if load.sampling.system and not any(m.get("role") == "system" for m in messages):
+                messages.insert(0, {"role": "system", "content": load.sampling.system})
             for turn in prompt.turns:
                 messages.append({"role": "user", "content": turn})
-                body = request_body(prompt, messages, sampling) | extra
-                body["request_id"] = self._announce(number, prompt, messages, sampling, level)
-                exchange = Exchange(body, self._emit, self._clock)
-                self.texts.append(turn)
+                body = self._announce(place, prompt, messages)
+                exchange = Exchange(body, self._outbox, client, load.origin_s)
                 try:
-                    await exchange.run(client)
-                except InputError as refusal:
-                    self.refusals.append(str(refusal))
+                    await exchange.run()
+                except InputError:
                     break
-                finally:
-                    self.answered += 1
-                    self.texts.append(exchange.answer)
                 messages.append({"role": "assistant", "content": exchange.answer})
 
-    def _announce(
-        self, number: int, prompt: Prompt, messages: list[Message], sampling: Sampling, level: Level
-    ) -> str:
-        request_id = wire.request_id(self._reader, level, next(self._numbers))
+    def _announce(self, place: int, prompt: Prompt, messages: list[Message]) -> dict[str, Any]:
+        """Notes that a request is being sent, and returns its body."""
+        load, sampling = self._load, self._load.sampling
+        request_id = wire.request_id(load.reader, load.level, next(self._numbers))
+        body = request_body(prompt, messages, sampling) | load.extra_body
+        body["request_id"] = request_id
+        if load.level != "off":
+            body["vllm_xargs"] = body.get("vllm_xargs", {}) | {wire.TAG_ARGUMENT: request_id}
         settings = sampling.model_dump() | prompt.model_dump(include={"json_schema", "tools"})
         fields = {
-            "prompt_id": prompt.id or str(number),
+            "prompt_id": prompt.id or str(place),
             "turn": sum(message.get("role") == "user" for message in messages) - 1,
             "category": prompt.category,
-            "level": level,
+            "level": load.level,
             "prompt": messages[-1]["content"],
             "messages": None if sampling.raw else json.dumps(messages, ensure_ascii=False),
             "sampling": json.dumps(settings, ensure_ascii=False),
             "temperature": sampling.temperature,
-            "sent_s": self._clock(),
+            "sent_s": round(time.perf_counter() - load.origin_s, 6),
         }
-        self._emit({"kind": "sent", "id": request_id, "choices": sampling.n, "fields": fields})
-        return request_id
+        event = {"kind": "sent", "id": request_id, "choices": sampling.n, "fields": fields}
+        self._outbox.add(event)
+        return body

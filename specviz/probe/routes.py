@@ -73,6 +73,7 @@ class ProbeRoutes:
         self._folder = Path(os.environ[wire.SPOOL_VARIABLE])
         self._instance = hashlib.sha256(bytes(self._folder)).hexdigest()[:16]
         self._shares = os.environ.get(wire.SHARE_VARIABLE) == "1"
+        self._special: set[int] | None = None
         self._routes: dict[tuple[str, str], Callable[[Request], Awaitable[Any]]] = {
             ("GET", f"{wire.ROUTE}/status"): self._status,
             ("POST", wire.FRAMES_ROUTE): self._frames,
@@ -167,7 +168,9 @@ class ProbeRoutes:
     async def _tokens(self, request: Request) -> dict[str, Any]:
         ids = [int(token) for token in (await request.json())["ids"][:MAX_TOKENS_A_CALL]]
         tokenizer = request.app.state.engine_client.get_tokenizer()
-        return {"tokens": await asyncio.to_thread(_describe_tokens, tokenizer, ids)}
+        if self._special is None:
+            self._special = await asyncio.to_thread(_special_ids, tokenizer)
+        return {"tokens": await asyncio.to_thread(_describe_tokens, tokenizer, ids, self._special)}
 
 
 def _as_json(page: spool.Page) -> bytes:
@@ -181,9 +184,14 @@ def _template_name(state: Any) -> str:
     return f"custom ({hashlib.sha256(given.encode()).hexdigest()[:8]})" if given else "the model's"
 
 
-def _describe_tokens(tokenizer: Any, ids: list[int]) -> list[tuple[int, str, bool]]:
-    special = set(tokenizer.all_special_ids)
-    special |= {i for i, t in getattr(tokenizer, "added_tokens_decoder", {}).items() if t.special}
+def _special_ids(tokenizer: Any) -> set[int]:
+    added = getattr(tokenizer, "added_tokens_decoder", {})
+    return {*tokenizer.all_special_ids, *(i for i, token in added.items() if token.special)}
+
+
+def _describe_tokens(
+    tokenizer: Any, ids: list[int], special: set[int]
+) -> list[tuple[int, str, bool]]:
     described = []
     for token in ids:
         try:

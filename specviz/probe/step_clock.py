@@ -8,9 +8,9 @@ from typing import Any
 
 from specviz.probe.device import Device
 from specviz.probe.step import Step
+from specviz.wire import PHASES
 from specviz.wire.frames import Record
 
-_TIMED_PHASES = ("prepare", "verify", "sample", "draft", "probe")
 _IDLE_S = 0.25
 
 
@@ -23,7 +23,7 @@ class StepClock:
     def times_of(self, step: Step) -> Record:
         device_phase, first, host_start_s = step.marks[0]
         elapsed, used = self._device.elapsed_ms, []
-        times = dict.fromkeys(_TIMED_PHASES, 0.0)
+        times = dict.fromkeys(PHASES, 0.0)
         host_times = times.copy()
         at_ms = output_ms = 0.0
         for (phase, _, host_s), (next_phase, next_mark, next_host_s) in pairwise(step.marks):

@@ -1,20 +1,29 @@
-"""Folds a recording's events into the rows of a trace, live or from a journal."""
+"""Takes a recording's events, live or from a journal, in memory that does not grow with them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from array import array
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from specviz import wire
-from specviz.formatting import count_of
-from specviz.trace import rounds
-from specviz.trace.header import Header
+from specviz.trace import assembly
+from specviz.trace.header import ClientLoad, Header
 from specviz.trace.profiles import Profiles
-from specviz.trace.rounds import Row
+from specviz.trace.request_state import RequestState
+from specviz.trace.rounds import Columns, Row, as_rows
+from specviz.trace.spill import Spill
+from specviz.trace.store import RequestStore, StepStore
+from specviz.wire import json_records
 
 Event = dict[str, Any]
 RequestKey = tuple[str, int]
+# A table's name, and its next rows.
+Piece = tuple[str, list[Row] | Columns]
+Awaited = Literal["admitted", "answered", "sent"]
 
 
 class Rows(NamedTuple):
@@ -30,29 +39,35 @@ class Rows(NamedTuple):
     operators: Sequence[Row] = ()
 
 
-@dataclass
-class _Request:
-    row: Row
-    observed: list[Row] = field(default_factory=list)
-    texts: dict[str, list[str]] = field(default_factory=dict)
-    answered: bool = False
-    seen_by_worker: bool = False
-    left_worker: bool = False
+class Contents(NamedTuple):
+    """A trace, a piece at a time. The header is final once `pieces` has been read to its end."""
 
-    @property
-    def probed(self) -> bool:
-        return bool(self.row["level"] != "off")
+    header: Header
+    pieces: Iterator[Piece]
+    has_probs: bool
 
 
 class Builder:
-    def __init__(self) -> None:
+    """Beyond a few megabytes, what it holds goes to a temporary file in `folder`."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self._reader = ""
         self.header = Header()
-        self._requests: dict[RequestKey, _Request] = {}
-        self._steps: list[Row] = []
-        self._tokens: dict[int, Row] = {}
+        self.has_output = False
+        self._open: dict[RequestKey, RequestState] = {}
+        self._keys: dict[int, RequestKey] = {}
+        self._numbers_by_worker_id: dict[str, int] = {}
+        self._request_count = 0
+        self._tokens: dict[int, tuple[bytes, bool]] = {}
         self._used_tokens: set[int] = set()
-        self._origin_us: int | None = None
         self._profiles = Profiles()
+        spill = Spill(folder)
+        self._steps = StepStore(spill)
+        self._store = RequestStore(spill, self._used_tokens)
+
+    @property
+    def round_bytes(self) -> int:
+        return self._store.round_bytes
 
     def add(self, event: Event) -> None:
         """Events of an unknown kind are passed over."""
@@ -60,34 +75,45 @@ class Builder:
             handler(event)
 
     def unnamed_tokens(self) -> list[int]:
-        self._used_tokens.difference_update(self._tokens.keys() & self._used_tokens)
-        return sorted(self._used_tokens)
+        self._store.file_rounds()
+        unnamed = self._used_tokens.difference(self._tokens)
+        self._used_tokens.intersection_update(unnamed)
+        return sorted(unnamed)
 
-    def awaited(self) -> tuple[int, int]:
-        """Requests whose last round may still come: for certain, and if they ever got there."""
-        waiting = [
-            request.seen_by_worker or bool(request.row["output_token_ids"])
-            for request in self._requests.values()
-            if request.probed
-            and not (request.left_worker or request.row["foreign"] or request.row.get("error"))
-        ]
-        return sum(waiting), len(waiting) - sum(waiting)
+    def awaited(self) -> set[Awaited]:
+        """How far the requests got whose last round may still come from the worker."""
+        found: set[Awaited] = set()
+        for request in self._open.values():
+            ended = request.left_worker or request.foreign or request.facts.get("error")
+            if request.probed and not ended:
+                found.add("admitted" if request.worker_ids else _unseen(request))
+        return found
 
     def stop_awaiting(self) -> None:
-        for request in self._requests.values():
-            request.left_worker = True
+        for request in list(self._open.values()):
+            if not request.foreign:
+                request.left_worker = True
+                self._close_if_complete(request)
 
     def _on_header(self, event: Event) -> None:
         self.header = Header.model_validate(self.header.model_dump() | event["fields"])
+
+    def _on_reader(self, event: Event) -> None:
+        self._reader = event["tag"]
 
     def _on_trouble(self, event: Event) -> None:
         self.header.dropped += event.get("dropped", 0)
         self.header.problems = list(dict.fromkeys([*self.header.problems, *event["faults"]]))
 
+    def _on_no_probs(self, event: Event) -> None:
+        self.header.resolved["why_no_probs"] = event["reason"]
+
+    def _on_client_load(self, event: Event) -> None:
+        self.header.client = ClientLoad(**event["fields"]).with_worst_of(self.header.client)
+
     def _on_tokens(self, event: Event) -> None:
         for token, exact, special in event["tokens"]:
-            row = {"token_id": token, "bytes": bytes.fromhex(exact), "special": special}
-            self._tokens[token] = row
+            self._tokens[token] = (bytes.fromhex(exact), special)
 
     def _on_samples(self, event: Event) -> None:
         self._profiles.add_samples(event)
@@ -101,120 +127,131 @@ class Builder:
     def _on_profiling_note(self, event: Event) -> None:
         self._profiles.add_note(event["text"])
 
-    def _open(self, key: RequestKey, fields: Row) -> _Request:
-        row = {"request": len(self._requests), "request_id": key[0], "choice": key[1], **fields}
-        row |= {"output_token_ids": [], "chunk_s": [], "chunk_tokens": []}
-        self._requests[key] = _Request(row)
-        return self._requests[key]
+    def _request(self, key: RequestKey, facts: Row) -> RequestState:
+        if key not in self._open:
+            self._open[key] = RequestState(self._request_count, facts)
+            self._keys[self._request_count] = key
+            self._request_count += 1
+        return self._open[key]
+
+    def _close_if_complete(self, request: RequestState) -> None:
+        if request.complete:
+            del self._open[self._keys.pop(request.number)]
+            for worker_id in request.worker_ids:
+                del self._numbers_by_worker_id[worker_id]
+            self._store.add_request(request)
 
     def _on_sent(self, event: Event) -> None:
         for choice in range(event["choices"]):
-            self._open((event["id"], choice), event["fields"] | {"foreign": False})
+            # The worker's first record may have overtaken this event.
+            request = self._request((event["id"], choice), {})
+            own = {"request_id": event["id"], "choice": choice, "foreign": False}
+            request.facts |= event["fields"] | own
+
+    def _on_prompt(self, event: Event) -> None:
+        self._set_prompt(self._open[event["id"], event["choice"]], event["token_ids"])
+
+    def _on_chunks(self, event: Event) -> None:
+        requests, note_tokens = self._open, self._used_tokens.update
+        for request_id, choice, at_s, tokens, text, reasoning in event["rows"]:
+            requests[request_id, choice].add_chunk(at_s, tokens, text, reasoning)
+            note_tokens(tokens)
+        self.has_output = self.has_output or any(row[3] for row in event["rows"])
 
     def _on_chunk(self, event: Event) -> None:
-        request = self._requests[event["id"], event["choice"]]
+        """A journal of version 1 has an event for each chunk."""
         if prompt := event.get("prompt_token_ids"):
-            self._set_prompt(request, prompt)
-        for name in ("output_text", "reasoning_text"):
-            if event.get(name):
-                request.texts.setdefault(name, []).append(event[name])
-        if tokens := event.get("token_ids"):
-            request.row["output_token_ids"] += tokens
-            request.row["chunk_s"].append(event["at_s"])
-            request.row["chunk_tokens"].append(len(tokens))
-            self._used_tokens.update(tokens)
+            self._on_prompt(event | {"token_ids": prompt})
+        texts = event.get("output_text", ""), event.get("reasoning_text", "")
+        row = (event["id"], event["choice"], event["at_s"], event.get("token_ids", ()), *texts)
+        self._on_chunks({"rows": [row]})
 
-    def _set_prompt(self, request: _Request, tokens: list[int]) -> None:
-        request.row |= {"prompt_token_ids": tokens, "prompt_tokens": len(tokens)}
+    def _set_prompt(self, request: RequestState, tokens: list[int]) -> None:
+        packed = np.array(array("i", tokens))
+        request.facts |= {"prompt_token_ids": packed, "prompt_tokens": len(tokens)}
         self._used_tokens.update(tokens)
 
     def _on_answered(self, event: Event) -> None:
-        request = self._requests[event["id"], event["choice"]]
-        request.row |= event["fields"]
+        request = self._open[event["id"], event["choice"]]
+        request.facts |= event["fields"]
         request.answered = True
+        self._close_if_complete(request)
 
-    def _in_worker(self, worker_id: str) -> _Request:
-        tag = wire.parse_worker_id(worker_id)
-        request = self._requests.get((tag.request_id, tag.choice)) if tag else None
-        request = request or self._requests.get((worker_id, 0))
-        request = request or self._open((worker_id, 0), {"foreign": True, "level": "tokens"})
-        request.seen_by_worker = True
+    def _in_worker(self, worker_id: str) -> RequestState:
+        facts = {"request_id": worker_id, "choice": 0, "foreign": True, "level": "tokens"}
+        request = self._request(_key_of(worker_id), facts)
+        if worker_id not in self._numbers_by_worker_id:
+            self._numbers_by_worker_id[worker_id] = request.number
+            request.worker_ids.append(worker_id)
         return request
 
     def _on_admitted(self, event: Event) -> None:
-        for facts in _named_rows(event):
+        for facts in json_records.named_rows(event):
             request = self._in_worker(facts["id"])
             if facts["prompt_token_ids"]:
                 self._set_prompt(request, facts["prompt_token_ids"])
-            request.row["prompt_tokens"] = facts["prompt_len"]
-            request.row |= {name: facts[name] for name in ("cached_tokens", "temperature")}
+            request.facts["prompt_tokens"] = facts["prompt_len"]
+            request.facts |= {name: facts[name] for name in ("cached_tokens", "temperature")}
 
     def _on_finished(self, event: Event) -> None:
         for (worker_id,) in event["rows"]:
-            self._in_worker(worker_id).left_worker = True
+            request = self._open.get(_key_of(worker_id))
+            if request is not None:
+                request.left_worker = True
+                # A request with this recording's tag stays open for its `sent` event.
+                if not (request.foreign and self._reader and self._reader in worker_id):
+                    self._close_if_complete(request)
 
     def _on_step(self, event: Event) -> None:
-        if self._origin_us is None:
-            self._origin_us = event["host_start_us"]
-        step = {name: event[name] for name in _STEP_FIELDS} | {"step": len(self._steps)}
-        step["output_ms"] = event["output_us"] / 1e3
-        for prefix in ("", "host_"):
-            step[f"{prefix}start_s"] = (event[f"{prefix}start_us"] - self._origin_us) / 1e6
-            step |= {f"{prefix}{phase}_ms": us / 1e3 for phase, us in event[f"{prefix}us"].items()}
-        self._steps.append(step)
-        for seen in _named_rows(event):
-            request = self._in_worker(seen.pop("id"))
-            # A step that yields nothing is a chunk of a prefill.
-            if seen["sampled_token_ids"]:
-                seen |= (seen.pop("probs") or {}) | {"step": step["step"]}
-                request.observed.append(seen)
-                self._used_tokens.update(
-                    seen["draft_token_ids"], seen["sampled_token_ids"],
-                    *seen.get("top_token_ids", ()),
-                )  # fmt: skip
+        event = json_records.as_arrays(event)
+        try:
+            numbers = list(map(self._numbers_by_worker_id.__getitem__, event["ids"]))
+        except KeyError:
+            numbers = [self._in_worker(worker_id).number for worker_id in event["ids"]]
+        self._store.add_rounds(self._steps.add(event), numbers, event)
+        self.has_output = self.has_output or self._has_rounds()
 
-    def _rounds_of(self, request: _Request) -> list[Row]:
-        row = request.row
-        output, prompt_tokens = row["output_token_ids"], row.get("prompt_tokens") or 0
-        if request.probed:
-            return rounds.settle(request.observed, len(output) if request.answered else None)
-        if self.header.method == "baseline":
-            return rounds.one_token_each(output, prompt_tokens)
-        accepted, drafted = row.get("server_accepted") or [], row.get("server_drafted") or []
-        return rounds.from_server_counts(accepted, drafted, output, prompt_tokens)
+    def _has_rounds(self) -> bool:
+        self._store.file_rounds()
+        return self._store.round_count > 0
+
+    def contents(self) -> Contents:
+        """No event may be added until its pieces have been read."""
+        header = self.header.model_copy(deep=True)
+        return Contents(header, self._pieces(header), self._store.has_probs)
+
+    def _pieces(self, header: Header) -> Iterator[Piece]:
+        stored = self._store.pieces(self._request_count, self._open.values())
+        yield from assembly.requests_and_rounds(stored, header)
+        origin_us, slowed = self._steps.origin_us, 0
+        for steps in self._steps.pieces():
+            slowed += self._profiles.count_slowed(steps, origin_us or 0)
+            yield "steps", steps
+        self._profiles.describe(header, slowed)
+        # In order of id, since the differences compress well.
+        named = sorted(self._tokens.items())
+        yield "tokens", [{"token_id": i, "bytes": b, "special": s} for i, (b, s) in named]
+        profiles = self._profiles.tables(origin_us)
+        yield from zip(("stacks", "samples", "operators"), profiles, strict=True)
 
     def rows(self) -> Rows:
-        requests, all_rounds, gapped = list[Row](), list[Row](), 0
-        for request in self._requests.values():
-            own = self._rounds_of(request)
-            row = request.row | {name: "".join(parts) for name, parts in request.texts.items()}
-            if row["foreign"] and not own:
-                continue
-            row["request"] = len(requests)
-            for name in ("output_token_ids", "chunk_s", "chunk_tokens"):
-                row[name] = list(row[name])
-            if row["foreign"]:
-                row["output_token_ids"] = rounds.rebuilt_output(own)
-            elif request.probed and request.answered and request.left_worker:
-                gapped += rounds.rebuilt_output(own) != row["output_token_ids"]
-            for one in own:
-                one["request"] = row["request"]
-            requests.append(row)
-            all_rounds += own
-        header = self.header.model_copy(deep=True)
-        if gapped:
-            header.problems.append(f"Rounds are missing from {count_of(gapped, 'request')}.")
-        self._profiles.describe(header, self._steps, self._origin_us)
-        # In order of id, since the differences compress well.
-        tokens = [self._tokens[token] for token in sorted(self._tokens)]
-        tables = (requests, list(self._steps), all_rounds, tokens)
-        return Rows(header, *tables, *self._profiles.tables(self._origin_us))
+        header, pieces, _ = self.contents()
+        tables: dict[str, list[Row]] = {name: [] for name in Rows._fields[1:]}
+        for name, piece in pieces:
+            tables[name] += map(_with_lists, piece) if isinstance(piece, list) else as_rows(piece)
+        return Rows(header, **tables)
 
 
-_STEP_FIELDS = (
-    "engine", "index", "after_idle", "batch_size", "tokens", "prefill_tokens", "longest_context"
-)  # fmt: skip
+def _key_of(worker_id: str) -> RequestKey:
+    tag = wire.parse_worker_id(worker_id)
+    return (tag.request_id, tag.choice) if tag else (worker_id, 0)
 
 
-def _named_rows(event: Event) -> list[Row]:
-    return [dict(zip(event["fields"], row, strict=True)) for row in event["rows"]]
+def _unseen(request: RequestState) -> Awaited:
+    return "answered" if request.output else "sent"
+
+
+def _with_lists(row: Row) -> Row:
+    return {
+        k: value.tolist() if isinstance(value, np.ndarray) else value for k, value in row.items()
+    }

@@ -75,5 +75,5 @@ def inconsistencies(trace: Trace) -> Iterator[str]:
         yield "a request's chunk times and sizes differ in number"
     if not _are_times(flattened(requests, "chunk_s")):
         yield "a request has a time that is too large or not a number"
-    if not all(_are_times(trace.column("steps", name)) for name in steps.column_names):
+    if not all(_are_times(trace.column("steps", name)) for name in NEVER_NULL["steps"]):
         yield "a step has a time that is too large or not a number"

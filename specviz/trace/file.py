@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import json
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -19,12 +18,13 @@ from specviz import atomic
 from specviz.errors import InputError, describe_invalid
 from specviz.trace import journal, limits, parquet
 from specviz.trace.checks import inconsistencies
-from specviz.trace.header import FORMAT, Header
+from specviz.trace.header import FORMAT, VERSION, Header
+from specviz.trace.header import HEADER_MEMBER as HEADER_MEMBER
 from specviz.trace.model import Trace
 from specviz.trace.schema import OPTIONAL, TABLES
+from specviz.trace.writing import write_whole
 
 SUFFIX = ".specviz"
-HEADER_MEMBER = "header.json"
 
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, pa.ArrowException, EOFError, OSError, ValueError, TypeError,
@@ -34,12 +34,7 @@ _DAMAGE = (
 
 def to_bytes(trace: Trace) -> bytes:
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        header = json.dumps(trace.header.model_dump(), indent=2)
-        archive.writestr(HEADER_MEMBER, header, zipfile.ZIP_DEFLATED)
-        for name, table in trace.tables.items():
-            if len(table) or name not in OPTIONAL:
-                archive.writestr(f"{name}.parquet", parquet.encode(table))
+    write_whole(trace, buffer)
     return buffer.getvalue()
 
 
@@ -69,23 +64,30 @@ def read_trace(path: str | PathLike[str]) -> Trace:
 def read_header(path: str | PathLike[str]) -> Header:
     """The header alone, whatever the size of the tables."""
     with _open(Path(path)) as file, _refusing_damage(str(path)):
-        _allowance(file, str(path))
+        budget = _budget(file, str(path))
         if _is_journal(file, str(path)):
-            return journal.replay(file, str(path)).header
+            return _replayed(file, budget).header
         return _header(zipfile.ZipFile(file), str(path))
 
 
 def parse_trace(file: IO[bytes], name: str) -> Trace:
     with _refusing_damage(name):
-        allowance = _allowance(file, name)
+        budget = _budget(file, name)
         if _is_journal(file, name):
-            trace = Trace.from_rows(journal.replay(file, name))
+            trace = _replayed(file, budget)
         else:
             archive = zipfile.ZipFile(file)
-            trace = Trace(_header(archive, name), dict(_tables(archive, allowance)))
+            trace = Trace(_header(archive, name), dict(_tables(archive, budget)))
         if problem := next(inconsistencies(trace), None):
             raise ValueError(problem)
         return trace
+
+
+def _replayed(file: IO[bytes], budget: limits.SizeBudget) -> Trace:
+    trace = Trace.from_contents(journal.replay(file, budget).contents())
+    # Events set some of the header's fields directly, where nothing checks them.
+    trace.header = Header.model_validate(trace.header.model_dump(warnings=False))
+    return trace
 
 
 @contextmanager
@@ -103,10 +105,10 @@ def _refusing_damage(name: str) -> Iterator[None]:
         ) from None
 
 
-def _allowance(file: IO[bytes], name: str) -> limits.Allowance:
+def _budget(file: IO[bytes], name: str) -> limits.SizeBudget:
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
-    return limits.Allowance(name, size)
+    return limits.SizeBudget(name, size)
 
 
 def _is_journal(file: IO[bytes], name: str) -> bool:
@@ -140,16 +142,14 @@ def _header(archive: zipfile.ZipFile, name: str) -> Header:
     fields = journal.parse_json(_unpack(archive, member))
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise InputError(f"{name} is not a specviz trace: its header names another format.")
-    journal.check_version(fields.get("version"), name)
+    journal.check_version(fields.get("version"), VERSION, name)
     limits.check_nesting(fields)
     return Header.model_validate(fields)
 
 
-def _tables(
-    archive: zipfile.ZipFile, allowance: limits.Allowance
-) -> Iterator[tuple[str, pa.Table]]:
+def _tables(archive: zipfile.ZipFile, budget: limits.SizeBudget) -> Iterator[tuple[str, pa.Table]]:
     for table in TABLES:
         if table not in OPTIONAL or f"{table}.parquet" in archive.namelist():
-            member = _member(archive, f"{table}.parquet", allowance.name)
-            allowance.spend(member.file_size)
-            yield table, parquet.decode(_unpack(archive, member), table, allowance)
+            member = _member(archive, f"{table}.parquet", budget.name)
+            budget.spend(member.file_size)
+            yield table, parquet.decode(_unpack(archive, member), table, budget)

@@ -12,6 +12,7 @@ from specviz.wire import Level
 
 FORMAT = "specviz"
 VERSION = 1
+HEADER_MEMBER = "header.json"
 MAX_DRAFTS = wire.MAX_DRAFTS
 
 # Beyond this a float, and so JSON in a browser, cannot hold a whole number.
@@ -63,6 +64,21 @@ class Profiling(BaseModel):
     notes: list[str] = []
 
 
+class ClientLoad(BaseModel):
+    """How well the recorder's own clients kept up. Each figure is that of the worst of them."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    processes: Count = 1
+    longest_stall_ms: float = 0.0
+    stalled_share: float = 0.0
+    busy_share: float = 0.0
+
+    def with_worst_of(self, other: ClientLoad | None) -> ClientLoad:
+        theirs = (other or self).model_dump()
+        return ClientLoad(**{name: max(value, theirs[name]) for name, value in self})
+
+
 class Excerpt(BaseModel):
     """Which requests of a run this file holds, by their numbers there, and how many it had."""
 
@@ -92,6 +108,7 @@ class Header(BaseModel):
     resolved: dict[str, Any] = {}
     server_counters: Counters | None = None
     profiling: Profiling | None = None
+    client: ClientLoad | None = None
     excerpt: Excerpt | None = None
     redacted: bool = False
 

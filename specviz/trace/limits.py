@@ -8,7 +8,7 @@ from specviz.errors import InputError
 
 MAX_FILE_BYTES = 4 << 30
 MAX_HEADER_BYTES = 16 << 20
-MAX_LINE_BYTES = 64 << 20
+MAX_ENTRY_BYTES = 64 << 20
 MAX_ROWS = 50_000_000
 MAX_NESTING = 64
 MAX_CHOICES = 16_384
@@ -24,7 +24,7 @@ def too_large(name: str, cause: str) -> InputError:
     )
 
 
-class Allowance:
+class SizeBudget:
     """The memory that one file's tables may still take. A small file gets little."""
 
     def __init__(self, name: str, file_bytes: int) -> None:

@@ -8,17 +8,48 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from specviz.trace.builder import Rows
+from specviz.trace.builder import Contents, Piece, Rows
 from specviz.trace.columns import as_numpy
 from specviz.trace.header import Header
+from specviz.trace.rounds import Column
 from specviz.trace.schema import OPTIONAL, TABLES
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def _empty(schema: pa.Schema) -> pa.Table:
+def empty_table(name: str) -> pa.Table:
+    schema = TABLES[name]
     return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
+def _as_array(column: Column, kind: pa.DataType) -> pa.Array:
+    values, sizes, unknown = column
+    if sizes is None:
+        return pa.array(np.ascontiguousarray(values), kind, mask=unknown)
+    inner_sizes = None
+    if values.ndim == 2:
+        inner_sizes = np.full(len(values), values.shape[1])
+    flat = Column(values.ravel(), inner_sizes, None if unknown is None else unknown.ravel())
+    offsets = np.append(0, np.maximum(sizes, 0).cumsum()).astype(np.int32)
+    items = _as_array(flat, kind.value_type)
+    return pa.ListArray.from_arrays(offsets, items, kind, mask=pa.array(sizes < 0))
+
+
+def as_table(piece: Piece) -> pa.Table:
+    """A builder's piece, with nulls in the columns that it does not fill."""
+    name, data = piece
+    schema = TABLES[name]
+    if isinstance(data, list):
+        return pa.Table.from_pylist(data, schema)
+    count = len(data[schema.names[0]].values)
+    arrays = [
+        _as_array(data[field.name], field.type)
+        if field.name in data
+        else pa.nulls(count, field.type)
+        for field in schema
+    ]
+    return pa.Table.from_arrays(arrays, schema=schema)
 
 
 class Trace:
@@ -27,13 +58,21 @@ class Trace:
     def __init__(self, header: Header, tables: dict[str, pa.Table]) -> None:
         self.header = header
         absent = [name for name in TABLES if name in OPTIONAL and name not in tables]
-        self.tables = tables | {name: _empty(TABLES[name]) for name in absent}
+        self.tables = tables | {name: empty_table(name) for name in absent}
         self._columns: dict[tuple[str, str], np.ndarray] = {}
 
     @classmethod
     def from_rows(cls, rows: Rows) -> Trace:
         tables = {n: pa.Table.from_pylist(getattr(rows, n), schema) for n, schema in TABLES.items()}
         return cls(rows.header, tables)
+
+    @classmethod
+    def from_contents(cls, contents: Contents) -> Trace:
+        parts = {name: [empty_table(name)] for name in TABLES}
+        for piece in contents.pieces:
+            parts[piece[0]].append(as_table(piece))
+        tables = {name: pa.concat_tables(own).combine_chunks() for name, own in parts.items()}
+        return cls(contents.header, tables)
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{len(self.tables[n])} {n}" for n in ("requests", "steps", "rounds"))

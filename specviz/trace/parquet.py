@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import IO
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,10 +11,11 @@ import pyarrow.parquet as pq
 
 from specviz.trace import limits, parquet_pages
 from specviz.trace.columns import as_numpy, joined
-from specviz.trace.schema import PROBS_COLUMNS, TABLES
+from specviz.trace.schema import NEVER_NULL, TABLES
 
 _RISING = ("request", "step", "index", "position", "context_len", "longest_context", "token_id")
-_SMALL_ROWS = 200_000
+# A small table can afford zstd's slow setting.
+_SMALL_BYTES, _SLOW_LEVEL, _QUICK_LEVEL = 2 << 20, 15, 3
 # Times are whole microseconds. Stored as multiples of the next smaller power of two, their low
 # bits are zeros, which compress; rounding on reading gives back the microseconds exactly.
 _GRIDS = {"_ms": (2**10, 10**3), "_s": (2**20, 10**6)}
@@ -58,38 +61,40 @@ def _encodings(table: pa.Table) -> dict[str, str]:
     return chosen
 
 
-def encode(table: pa.Table) -> bytes:
-    unused = [
-        name
-        for name in table.column_names
-        if name in PROBS_COLUMNS and table[name].null_count == len(table)
-    ]
-    table, sink = _with_times_rounded(table.drop_columns(unused), True), pa.BufferOutputStream()
-    pq.write_table(
-        table,
-        sink,
-        compression="zstd",
-        compression_level=15 if len(table) < _SMALL_ROWS else 6,
-        use_dictionary=False,
-        column_encoding=_encodings(table),
-        write_statistics=False,
-        store_schema=False,
-    )
-    return bytes(sink.getvalue())
+class TableWriter:
+    """Writes a table a piece at a time. The first piece sets its columns and its compression."""
+
+    def __init__(self, file: IO[bytes], first: pa.Table) -> None:
+        self._writer = pq.ParquetWriter(
+            file,
+            first.schema,
+            compression="zstd",
+            compression_level=_SLOW_LEVEL if first.nbytes < _SMALL_BYTES else _QUICK_LEVEL,
+            use_dictionary=False,
+            column_encoding=_encodings(first),
+            write_statistics=False,
+            store_schema=False,
+        )
+
+    def write(self, piece: pa.Table) -> None:
+        self._writer.write_table(_with_times_rounded(piece, True))
+
+    def close(self) -> None:
+        self._writer.close()
 
 
 def _is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.binary())
 
 
-def _charge(data: bytes, allowance: limits.Allowance) -> set[str]:
+def _charge(data: bytes, budget: limits.SizeBudget) -> set[str]:
     """Charges what the pages will unpack to. Returns the columns that have a dictionary."""
     groups = parquet_pages.row_groups(data)
     if parquet_pages.count_rows(groups) > limits.MAX_ROWS:
-        raise limits.too_large(allowance.name, f"a table may hold {limits.MAX_ROWS:,} rows")
+        raise limits.too_large(budget.name, f"a table may hold {limits.MAX_ROWS:,} rows")
     by_reference = set()
     for page in parquet_pages.pages(data, groups):
-        allowance.spend(_BYTES_A_PAGE + page.unpacked_bytes + page.values * _BYTES_A_VALUE)
+        budget.spend(_BYTES_A_PAGE + page.unpacked_bytes + page.values * _BYTES_A_VALUE)
         # Such a string borrows from the one before, so its size is unknown until it is read.
         if page.encoding == parquet_pages.DELTA_BYTE_ARRAY:
             raise ValueError(f"{page.column} is in DELTA_BYTE_ARRAY encoding")
@@ -98,10 +103,10 @@ def _charge(data: bytes, allowance: limits.Allowance) -> set[str]:
     return by_reference
 
 
-def _as_declared(values: pa.ChunkedArray, field: pa.Field, allowance: limits.Allowance) -> pa.Array:
+def _as_declared(values: pa.ChunkedArray, field: pa.Field, budget: limits.SizeBudget) -> pa.Array:
     for chunk in values.chunks if pa.types.is_dictionary(values.type) else ():
         sizes = pc.binary_length(chunk.dictionary).take(chunk.indices)
-        allowance.spend(int(np.nansum(as_numpy(sizes), dtype=np.int64)))
+        budget.spend(int(np.nansum(as_numpy(sizes), dtype=np.int64)))
     return joined(values.cast(field.type))
 
 
@@ -112,21 +117,21 @@ def _holds_text(kind: pa.DataType) -> bool:
     return not (pa.types.is_primitive(kind) or pa.types.is_null(kind))
 
 
-def decode(data: bytes, name: str, allowance: limits.Allowance) -> pa.Table:
-    """The table called `name`. Columns that this release does not know are passed over."""
-    schema, by_reference = TABLES[name], _charge(data, allowance)
+def decode(data: bytes, name: str, budget: limits.SizeBudget) -> pa.Table:
+    """The table called `name`. Columns that it lacks are null, and unknown ones passed over."""
+    schema, by_reference = TABLES[name], _charge(data, budget)
     texts = [field.name for field in schema if _is_text(field.type) and field.name in by_reference]
     parquet = pq.ParquetFile(pa.BufferReader(data), read_dictionary=texts)
     found = {field.name: field.type for field in parquet.schema_arrow}
     for field in schema:
         kind = found.get(field.name)
-        if kind is None and field.name not in PROBS_COLUMNS:
+        if kind is None and field.name in NEVER_NULL[name]:
             raise ValueError(f"{name} has no column {field.name}")
         if kind is not None and _holds_text(kind) and (kind.num_fields or not _is_text(field.type)):
             raise ValueError(f"{name}.{field.name} is of the wrong type")
     read = parquet.read([column for column in schema.names if column in found])
     columns = [
-        _as_declared(read[field.name], field, allowance)
+        _as_declared(read[field.name], field, budget)
         if field.name in found
         else pa.nulls(len(read), field.type)
         for field in schema

@@ -7,7 +7,7 @@ from typing import Any
 
 from specviz.formatting import count_of
 from specviz.trace.header import Header, Profiling
-from specviz.trace.rounds import Row
+from specviz.trace.rounds import Columns, Row
 
 _OPERATOR_FIELDS = ("phase", "operator", "on_device", "calls", "self_ms")
 
@@ -49,15 +49,18 @@ class Profiles:
         if text not in self._profiling().notes:
             self._profiling().notes.append(text)
 
-    def describe(self, header: Header, steps: list[Row], origin_us: int | None) -> None:
+    def count_slowed(self, steps: Columns, origin_us: int) -> int:
+        """How many of these steps ran under the kernel profiler."""
+        start_us = origin_us + steps["host_start_s"].values * 1e6
+        count = 0
+        for (engine, from_us), until_us in self._slowed_us.items():
+            during = (start_us >= from_us) & (start_us <= until_us)
+            count += int((during & (steps["engine"].values == engine)).sum())
+        return count
+
+    def describe(self, header: Header, slowed: int) -> None:
         if self._facts is not None:
             header.profiling = self._facts.model_copy(deep=True)
-        slowed = sum(
-            step["engine"] == engine
-            and from_us <= (origin_us or 0) + step["host_start_s"] * 1e6 <= until_us
-            for (engine, from_us), until_us in self._slowed_us.items()
-            for step in steps
-        )
         if slowed:
             header.problems.append(
                 f"The kernel profiler slowed {count_of(slowed, 'step')}, "

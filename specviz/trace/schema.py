@@ -1,13 +1,17 @@
-"""The tables of a trace. docs/trace-format.md describes each column, and a test compares them."""
+"""The tables of a trace. docs/trace-format.md describes each column, and a test compares them.
+
+A new column needs only its entry here: a file that lacks it reads it as null.
+"""
 
 from __future__ import annotations
 
 import pyarrow as pa
 
+from specviz.wire import PHASES
+
 _INT, _SMALL, _TEXT, _FLAG = pa.int32(), pa.int16(), pa.string(), pa.bool_()
 _SECONDS, _MS = pa.float64(), pa.float32()
 _IDS, _PROBS = pa.list_(_INT), pa.list_(pa.float32())
-_PHASES = ("prepare", "verify", "sample", "draft", "probe")
 
 REQUESTS = pa.schema({
     "request": _INT, "request_id": _TEXT, "choice": _SMALL, "prompt_id": _TEXT, "turn": _SMALL,
@@ -17,15 +21,15 @@ REQUESTS = pa.schema({
     "output_text": _TEXT, "reasoning_text": _TEXT, "output_token_ids": _IDS,
     "finish_reason": _TEXT, "stop_reason": _TEXT, "error": _TEXT,
     "sent_s": _SECONDS, "chunk_s": pa.list_(_SECONDS), "chunk_tokens": _IDS,
-    "server_accepted": _IDS, "server_drafted": _IDS,
+    "server_accepted": _IDS, "server_drafted": _IDS, "server_verified": _IDS,
 })  # fmt: skip
 
 STEPS = pa.schema({
     "step": _INT, "engine": _SMALL, "index": pa.int64(), "after_idle": _FLAG,
     "start_s": _SECONDS, "host_start_s": _SECONDS, "output_ms": _MS,
     "batch_size": _INT, "tokens": _INT, "prefill_tokens": _INT, "longest_context": _INT,
-    **{f"{phase}_ms": _MS for phase in _PHASES},
-    **{f"host_{phase}_ms": _MS for phase in _PHASES},
+    **{f"{phase}_ms": _MS for phase in PHASES},
+    **{f"host_{phase}_ms": _MS for phase in PHASES},
 })  # fmt: skip
 
 ROUNDS = pa.schema({
@@ -61,13 +65,16 @@ TABLES = {
 }  # fmt: skip
 # Left out of a file when they are empty.
 OPTIONAL = frozenset({"stacks", "samples", "operators"})
+# Every file of format 1 has values in these, so this list never grows.
 NEVER_NULL = {
     "requests": ("request", "foreign", "output_token_ids", "chunk_s", "chunk_tokens"),
-    "steps": tuple(STEPS.names),
+    "steps": ("step", "engine", "index", "after_idle", "start_s", "host_start_s", "output_ms",
+              "batch_size", "tokens", "prefill_tokens", "longest_context",
+              *(f"{side}{phase}_ms" for side in ("", "host_") for phase in PHASES)),
     "rounds": ("request", "scheduled", "drafted", "verified", "accepted", "overrun", "padded",
                "emitted_token_ids", "cut_token_ids"),
-    "tokens": tuple(TOKENS.names),
+    "tokens": ("token_id", "bytes", "special"),
     "stacks": ("function", "file"),
-    "samples": tuple(SAMPLES.names),
-    "operators": tuple(OPERATORS.names),
+    "samples": ("process", "thread", "stack", "start_s", "duration_ms"),
+    "operators": ("phase", "operator", "on_device", "calls", "self_ms"),
 }  # fmt: skip

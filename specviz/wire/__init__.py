@@ -19,6 +19,8 @@ ROUTE = "/specviz/v1"
 FRAMES_ROUTE = f"{ROUTE}/frames"
 TAG_ARGUMENT = "specviz_tag"
 MAX_DRAFTS = 1024
+# The parts of a step that are timed.
+PHASES = ("prepare", "verify", "sample", "draft", "probe")
 SPOOL_VARIABLE = "SPECVIZ_SPOOL"
 SHARE_VARIABLE = "SPECVIZ_SHARE_ROUNDS"
 OTHER_EXTENSION_VARIABLE = "SPECVIZ_OTHER_EXTENSION"

@@ -73,6 +73,14 @@ def put(rounds: np.ndarray, name: str, values: np.ndarray, sizes: np.ndarray) ->
     rounds[f"{name}_size"] = sizes
 
 
+def token_ids(rounds: np.ndarray) -> np.ndarray:
+    """Each token id that the rounds hold, once."""
+    names = [*TOKEN_LISTS, "top_token_ids"] if has_probs(rounds) else list(TOKEN_LISTS)
+    width = width_of(rounds)
+    held = [rounds[name][within(rounds[f"{name}_size"], width)].ravel() for name in names]
+    return np.unique(np.concatenate(held))
+
+
 def lists_of(values: np.ndarray, sizes: np.ndarray) -> list[list[Any] | None]:
     """Lists in plain Python, with None for an unknown list or number."""
     if values.dtype.kind == "f":

@@ -20,12 +20,13 @@ FIELDS += ["sampled_token_ids", "padded", "invalid_from", "probs"]
 PHASES_US = dict.fromkeys(("prepare", "verify", "sample", "draft", "probe"), 100)
 REFUSALS = {
     "too long": (400, "This model's maximum context length is 8 tokens."),
+    "bad schema": (400, "The schema is not valid."),
     "broken": (500, "Internal error"),
 }
 ODD_EVENTS = {"list": [1], "error": {"error": "the engine is dead"}}
 SAMPLES = {"kind": "samples", "process": "Engine core", "rate_hz": 100}
 SAMPLES |= {"stacks": [[None, "step", "core.py", 1]], "threads": {"Main": [[0, 0, 10_000]]}}
-PROFILE_STOPPED = threading.Event()
+PROFILE_STOPPED, WRITING = threading.Event(), threading.Lock()
 
 
 def step(index, worker_id, position):
@@ -38,7 +39,19 @@ def step(index, worker_id, position):
 
 
 def write(record):
-    WRITER.append([spool.encode(json_records.as_arrays(record))])
+    with WRITING:
+        WRITER.append([spool.encode(json_records.as_arrays(record))])
+
+
+def records_after(cursor):
+    """As the first release answers, so these tests are also of a reader with such a server."""
+    records = []
+    while True:
+        page = spool.read(FOLDER, {0: cursor}, None)
+        records += map(json_records.as_rows, page.records())
+        if page.caught_up:
+            return {"records": records, "lost": page.lost, "cursors": page.cursors}
+        cursor = page.cursors[0]
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -66,9 +79,7 @@ class Handler(BaseHTTPRequestHandler):
         if self.path.endswith("tokens"):
             self.answer({"tokens": [[token, "78", False] for token in asked["ids"]]})
         elif self.path.endswith("records"):
-            page = spool.read(FOLDER, {0: asked["cursors"]["0"]}, None)
-            records = [json_records.as_rows(record) for record in page.records()]
-            self.answer({"records": records, "lost": page.lost, "cursors": page.cursors})
+            self.answer(records_after(asked["cursors"]["0"]))
         elif self.path.endswith("profile"):
             self.profile()
         elif self.path.endswith("profile/stop"):

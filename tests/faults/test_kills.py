@@ -15,6 +15,7 @@ from specviz.engine import installation
 from specviz.engine.launch import LaunchedEngine
 from specviz.engine.spec import make_spec
 from specviz.library import saved_runs
+from specviz.trace.journal import read_events
 from tests.faults.conftest import wait_for
 from tests.faults.faulty_server import FAULT_ROUND
 
@@ -52,7 +53,11 @@ def rounds_in(path):
 
 
 def steps_in(folder):
-    return sum(path.read_text().count('"kind": "step"') for path in folder.glob("*.journal"))
+    count = 0
+    for path in folder.glob("*.journal"):
+        with path.open("rb") as file:
+            count += sum(event["kind"] == "step" for event in read_events(file, path.name))
+    return count
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import pytest
 import specviz
 from specviz import access
 from specviz.cli import main
-from specviz.engine import client, follower, installation, startup_log
+from specviz.engine import client, follower, installation, recording, startup_log
 from specviz.engine.launch import LaunchedEngine
 from specviz.engine.spec import make_spec
 
@@ -20,7 +20,8 @@ KEY = "the-servers-own-key"
 def record(faulty, tmp_path, monkeypatch, capsys):
     """Records one prompt from a running server, and gives the exit code and the message."""
     monkeypatch.setenv("SPECVIZ_API_KEY", KEY)
-    monkeypatch.setattr(client, "QUIET_S", 0.2)
+    monkeypatch.setattr(client, "TIMEOUTS", client.Timeouts(quiet_s=0.2))
+    monkeypatch.setattr(recording, "INTERRUPTED_WAIT_S", 0.2)
     monkeypatch.setattr(follower, "RECONNECT_S", 0.2)
     spec = make_spec(model="m", flags=["--api-key", KEY])
     with LaunchedEngine(spec, installation.require()) as engine:
@@ -66,7 +67,7 @@ def test_a_server_that_goes_away(record, tmp_path):
 
 @pytest.mark.parametrize("level", ["off", "tokens"])
 def test_a_server_that_hangs(record, faulty, tmp_path, monkeypatch, level):
-    monkeypatch.setattr(client, "CALL_TIMEOUT_S", 2.0)
+    monkeypatch.setattr(client, "TIMEOUTS", client.Timeouts(call_s=2.0, quiet_s=0.2))
     code, said = record("hang", "--level", level)
     os.kill(faulty.facts["pids"][0], signal.SIGCONT)
     assert (code, "stopped answering. Check its log, and restart it." in said) == (1, True)

@@ -35,7 +35,8 @@ def test_a_prompt_that_is_too_long_and_then_a_killed_engine(tmp_path, capsys):
             sending.result()
         assert "It was killed" in str(engine.explained(caught.value))
         wait_for(lambda: not any(alive(process.pid) for process in processes), 30)
-    trace = recording.close()
+    recording.close()
+    trace = recording.trace()
     assert not trace.header.finished
     # The probe writes a step a moment after it ends.
     assert len(trace.rounds) >= len(trace.request(0)["output_token_ids"]) - 2 > 10

@@ -24,13 +24,13 @@ from streamlit.testing.v1 import AppTest
 
 import specviz
 from specviz import wire
-from specviz.analysis import provenance
+from specviz.analysis import client_times, provenance
 from specviz.analysis.summary import summarise
 from specviz.cli import main
 from specviz.engine import client, installation
 from specviz.engine.endpoint import Endpoint
 from specviz.engine.launch import free_port
-from specviz.engine.recording import Recording
+from specviz.engine.recording import PATIENCE_S, Recording
 from specviz.engine.spec import make_spec
 from specviz.engine.workbench import Workbench
 from specviz.figures.explore.player import player_data
@@ -46,6 +46,8 @@ from tests.engines import (
     record,
 )
 from tests.prepare import SMALL
+from tests.proxy import proxy_to
+from tests.released import released_command
 from tests.sampling.real import assert_operators_of_each_phase, assert_samples_follow_the_steps
 from tests.vllm_envs.bare import vllm_only_environment
 
@@ -131,7 +133,9 @@ def test_a_seed_repeats_a_sampled_answer(server):
     assert first == again != other
 
 
-@pytest.mark.parametrize("path", ["status", "records", "tokens", "profile", "profile/stop"])
+@pytest.mark.parametrize(
+    "path", ["status", "frames", "records", "tokens", "profile", "profile/stop"]
+)
 def test_every_route_demands_the_servers_key(server, path):
     route, body = f"{wire.ROUTE}/{path}", None if path == "status" else {}
     assert [fetch(server.url, route, body, key)[0] for key in (None, "wrong")] == [401, 401]
@@ -170,19 +174,65 @@ def test_several_readers_and_a_slow_one_each_get_their_own_rounds(server):
 
 
 def test_a_reader_whose_connection_keeps_dropping_loses_nothing(server, monkeypatch):
-    read, dropped = aiohttp.ClientResponse.text, []
+    read, dropped = aiohttp.ClientResponse.read, []
 
     async def lose_every_other_answer(response, *args, **kwargs):
-        text = await read(response, *args, **kwargs)
-        if '"kind":"step"' in text:
+        data = await read(response, *args, **kwargs)
+        if response.url.path == wire.FRAMES_ROUTE and b"rounds" in data:
             dropped.append(len(dropped) % 2 == 0)
             if dropped[-1]:
                 raise aiohttp.ServerDisconnectedError
-        return text
+        return data
 
-    monkeypatch.setattr(aiohttp.ClientResponse, "text", lose_every_other_answer)
+    monkeypatch.setattr(aiohttp.ClientResponse, "read", lose_every_other_answer)
     assert_faithful(record(server.endpoint, **REPEATING, max_tokens=12))
     assert any(dropped)
+
+
+@pytest.mark.parametrize("asked", [REPEATING, {"prompts": ["Hi"], "n": 2, "temperature": 0.5}])
+def test_a_proxy_that_overwrites_the_request_id_loses_no_round(server, asked):
+    with proxy_to(server.url, sets_request_id=True) as url:
+        trace = record(Endpoint(url, KEY), **asked, level="probs", max_tokens=10)
+    assert_faithful(trace, per_request="n" not in asked)
+    assert not trace.requests["foreign"].any()
+    assert trace.tables["rounds"]["emitted_probs"].null_count == 0
+    assert summarise(trace)["tpot_ms"] > 0
+
+
+def test_a_proxy_that_removes_the_tag_altogether_is_named(server, monkeypatch):
+    monkeypatch.setitem(PATIENCE_S, "answered", 0.2)
+    with proxy_to(server.url, sets_request_id=True, drops=["vllm_xargs"]) as url:
+        summary = summarise(record(Endpoint(url, KEY), **REPEATING, max_tokens=4))
+    assert "A proxy may have removed their tag" in summary["problems"][-1]
+
+
+def test_a_proxy_that_buffers_keeps_the_rounds_and_loses_the_clients_times(server):
+    with proxy_to(server.url, buffers=True) as url:
+        trace = record(Endpoint(url, KEY), **REPEATING, max_tokens=24)
+    summary = summarise(trace)
+    assert_faithful(trace)
+    assert {summary[name] for name in ("ttft_ms", "tpot_ms", "itl_round_ms")} == {None}
+    assert summary["decode_step_ms"] > 0
+    assert "a proxy buffers" in " ".join(client_times.notes(trace))
+
+
+def test_a_proxy_that_passes_only_v1_is_named(server):
+    with proxy_to(server.url, only_v1=True) as url:
+        trace = record(Endpoint(url, KEY), **REPEATING, max_tokens=8)
+    assert "None" not in provenance.caption(trace.header)
+    assert "pass only /v1" in " ".join(client_times.notes(trace))
+
+
+def test_the_first_release_records_from_this_server(server, tmp_path):
+    command, env = released_command(tmp_path)
+    command += record_command(server, tmp_path / "run.specviz", 12, "--level", "probs")
+    subprocess.run(command, env=env | {"SPECVIZ_API_KEY": KEY}, check=True)
+    theirs = specviz.load(tmp_path / "run.specviz")
+    ours = record(server.endpoint, **REPEATING, level="probs", max_tokens=12, ignore_eos=True)
+    assert_faithful(theirs)
+    assert theirs.header.client is None
+    exact = ["position", "drafted", "draft_token_ids", "emitted_token_ids", "top_token_ids"]
+    assert theirs.tables["rounds"].select(exact) == ours.tables["rounds"].select(exact)
 
 
 def test_a_reader_of_a_restarted_server_is_told(server):
@@ -271,17 +321,18 @@ def test_record_samples_stacks_and_then_times_operators(server, py_spy, tmp_path
 def test_one_client_profiles_at_a_time_and_leaves_no_py_spy_when_it_goes(server, py_spy):
     async def ask():
         async with client.connect(server.endpoint) as http:
-            first, second = (
-                http.events(f"{wire.ROUTE}/profile", {"secret": secret, "profiler": "samples"})
-                for secret in "ab"
+            first, second = asyncio.Queue(), asyncio.Queue()
+            route, asked = f"{wire.ROUTE}/profile", {"profiler": "samples"}
+            listening = asyncio.create_task(
+                http.stream(route, asked | {"secret": "a"}, first.put_nowait)
             )
-            assert await anext(first) == {"kind": "started"}
-            assert "Another client" in (await anext(second))["text"]
+            assert json.loads(await first.get()) == {"kind": "started"}
+            await http.stream(route, asked | {"secret": "b"}, second.put_nowait)
+            assert b"Another client" in second.get_nowait()
             await http.call(f"{wire.ROUTE}/profile/stop", {"secret": "b"})
             await asyncio.sleep(0.5)
             spies = spies_of(server)
-            for events in (first, second):
-                await events.aclose()
+            listening.cancel()
             return spies
 
     spies = asyncio.run(ask())

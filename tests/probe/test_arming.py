@@ -7,14 +7,12 @@ from hypothesis import strategies as st
 
 from benchmarks.stand_in import V1, Turn
 from specviz import wire
-from specviz.analysis.states import slots_of
 from specviz.engine.server_facts import Server
 from specviz.probe import arming
 from specviz.probe.grammar import find_violations
 from specviz.probe.server import probed_arguments
-from specviz.trace.rounds import settle
 from specviz.wire import spool
-from tests.probe.test_hooks import adaptive_rounds, shell
+from tests.probe.test_hooks import shell
 
 
 def worker(runner, rank=0, tensor=1, pipeline=1):
@@ -56,12 +54,6 @@ def test_a_users_own_worker_extension_is_kept(monkeypatch):
     assert arguments[:3] == ["m", "--port", "1"]
     assert arguments.count("--worker-extension-cls") == 1
     assert arming.os.environ[wire.OTHER_EXTENSION_VARIABLE] == "my.Own"
-
-
-def test_drafts_that_adaptive_verification_left_out_are_shown_as_unverified():
-    unseen, partly = (slots_of(settle([seen], None)[0]) for seen in adaptive_rounds("cpu"))
-    assert [slot.state for slot in unseen] == ["unverified"] * 4 + ["plain"]
-    assert [slot.state for slot in partly] == ["accepted"] * 2 + ["unverified"] * 2 + ["bonus"]
 
 
 @given(

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from specviz import wire
 from specviz.trace.builder import Builder
 from specviz.trace.model import Trace
-from specviz.wire.json_records import ROUND_FIELDS
+from specviz.wire.json_records import ROUND_FIELDS, as_arrays
 
 N = 4
 STEP_US = 10_000
@@ -25,8 +25,8 @@ def sampled(round_):
     return [*drafts[:kept], own]
 
 
-def events(script, delivered=None, vocabulary=None, prompt="Hello"):
-    ours = wire.request_id(wire.reader_tag("s"), "tokens", 0)
+def events(script, delivered=None, vocabulary=None, prompt="Hello", number=0):
+    ours = wire.request_id(wire.reader_tag("s"), "tokens", number)
     worker_id, about = f"chatcmpl-{ours}-0a1b2c3d", {"id": ours, "choice": 0}
     header = {"model": "some/model", "method": "eagle3", "num_speculative_tokens": N}
     yield {"kind": "header", "fields": header}
@@ -48,14 +48,14 @@ def events(script, delivered=None, vocabulary=None, prompt="Hello"):
             None,
             None,
         ]
-        yield {
+        yield as_arrays({
             "kind": "step", "engine": 0, "index": index, "after_idle": not index, "batch_size": 1,
             "tokens": len(drafts) + 1, "prefill_tokens": 0 if index else 5, "longest_context": 5,
             "start_us": at_us, "host_start_us": at_us, "output_us": 6000, "us": PHASES_US,
             "host_us": PHASES_US, "fields": ROUND_FIELDS, "rows": [row],
-        }  # fmt: skip
+        })  # fmt: skip
         sent = tokens if delivered is None else tokens[: max(0, delivered - position)]
-        yield {"kind": "chunk", **about, "at_s": (at_us + STEP_US) / 1e6, "token_ids": sent}
+        yield {"kind": "chunks", "rows": [(ours, 0, (at_us + STEP_US) / 1e6, sent, "", "")]}
         position += len(tokens)
     yield {"kind": "answered", **about, "fields": {"finish_reason": "length"}}
     yield {"kind": "finished", "fields": ["id"], "rows": [[worker_id]]}
@@ -66,7 +66,7 @@ def build(stream):
     builder = Builder()
     for event in stream:
         builder.add(event)
-    return Trace.from_rows(builder.rows())
+    return Trace.from_contents(builder.contents())
 
 
 def trace_of(script, **options):

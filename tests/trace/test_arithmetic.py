@@ -11,6 +11,7 @@ from specviz.analysis.summary import counts_of, summarise
 from specviz.analysis.timing import decode_cost, round_times, step_ms
 from specviz.trace import rounds
 from specviz.trace.checks import inconsistencies
+from specviz.wire import round_arrays
 from tests.trace.scripted import N, build, events, sampled, scripts, trace_of
 
 
@@ -42,11 +43,22 @@ def test_rounds_rebuild_an_output_that_was_cut_anywhere(script, data):
     assert summarise(trace)["tokens_per_step"] == delivered / sum(s < delivered for s in starts)
 
 
-def test_of_two_rounds_at_one_position_the_later_counts():
-    seen = [(0, [1]), (1, [2, 3]), (3, [4]), (1, [5]), (2, [6])]
-    settled = rounds.settle([{"position": p, "sampled_token_ids": t} for p, t in seen], 3)
-    assert [row["overrun"] for row in settled] == [False, True, True, False, False]
-    assert rounds.rebuilt_output(settled) == [1, 5, 6]
+@given(
+    st.lists(st.tuples(st.integers(0, 2), st.integers(0, 9), st.integers(1, 3))), st.integers(0, 12)
+)
+def test_of_two_rounds_at_one_position_the_later_counts(seen, delivered):
+    seen = sorted(seen, key=lambda round_: round_[0])
+    ran = round_arrays.blank(len(seen), 3, probs=False)
+    for round_, (request, position, size) in zip(ran, seen, strict=True):
+        round_["request"], round_["position"] = request, position
+        round_["sampled_token_ids_size"] = size
+    settled = rounds.as_rows(rounds.settle(ran, np.full(len(seen), delivered)))
+    for number, (request, position, size) in enumerate(seen):
+        later = [at for owner, at, _ in seen[number + 1 :] if owner == request]
+        own = [at for at in range(position, position + size) if at < min([delivered, *later])]
+        row = settled[number]
+        assert (row["emitted"], row["overrun"]) == (len(own), not own)
+        assert len(row["emitted_token_ids"] + row["cut_token_ids"]) == size
 
 
 def test_a_lost_step_makes_the_trace_incomplete():

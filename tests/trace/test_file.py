@@ -17,7 +17,7 @@ from specviz.figures.explore.player import player_data
 from specviz.library import saved_runs
 from specviz.trace.file import parse_trace, read_header, to_bytes, write_trace
 from specviz.trace.header import Header
-from specviz.trace.journal import Journal
+from specviz.trace.journal import Journal, block
 from specviz.trace.model import Trace
 from specviz.trace.schema import TABLES
 from tests.trace.scripted import events, scripts, trace_of
@@ -70,10 +70,11 @@ def test_the_header_is_read_without_the_tables(tmp_path):
 
 def test_a_journal_cut_at_any_byte_gives_every_completed_round(tmp_path):
     data = journal_of(SCRIPT, tmp_path / "run.specviz").read_bytes()
+    steps = [block([event]) for event in events(SCRIPT) if event["kind"] == "step"]
+    step_ends = [data.index(step) + len(step) for step in steps]
     for size in range(data.index(b"\n") + 1, len(data), 7):
         trace = parse(data[:size])
-        whole_lines = data[: data.rindex(b"\n", 0, size)]
-        assert len(trace.rounds) == whole_lines.count(b'"kind": "step"')
+        assert len(trace.rounds) == sum(end <= size for end in step_ends)
         assert not trace.header.finished
     assert specviz.load(tmp_path / "run.specviz").tables == trace_of(SCRIPT).tables
 

@@ -69,7 +69,7 @@ def test_a_time_whose_sums_overflow_is_refused(ms):
     ids=["problem", "dropped", "note", "rate", "steps"],
 )
 def test_a_journal_cannot_put_into_the_header_what_a_file_could_not(event):
-    with pytest.raises(InputError, match="is a damaged journal"):
+    with pytest.raises(InputError, match="is damaged"):
         parse(journal_with(event))
 
 

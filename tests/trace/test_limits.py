@@ -17,6 +17,7 @@ from specviz.errors import InputError
 from specviz.trace import limits
 from specviz.trace.columns import as_numpy
 from specviz.trace.file import to_bytes
+from specviz.trace.journal import block
 from specviz.trace.model import Trace
 from specviz.trace.schema import TABLES
 from tests.trace.scripted import trace_of
@@ -111,9 +112,12 @@ def test_a_number_that_json_lacks_is_unknown():
 
 def test_a_file_or_a_line_over_its_limit_is_refused(tmp_path, monkeypatch):
     journal = journal_of(SCRIPT, tmp_path / "run.specviz").read_bytes()
-    monkeypatch.setattr(limits, "MAX_LINE_BYTES", 100)
-    with pytest.raises(InputError, match=r"line \d+ is over"):
-        parse(journal)
+    monkeypatch.setattr(limits, "MAX_ENTRY_BYTES", 1000)
+    long = {"kind": "header", "fields": {"name": "x" * 1000}}
+    version_1 = b'{"format": "specviz-journal", "version": 1}\n' + json.dumps(long).encode()
+    for data in (journal + block([long]), version_1):
+        with pytest.raises(InputError, match="one of its entries is over"):
+            parse(data)
     monkeypatch.setattr(limits, "MAX_FILE_BYTES", 100)
     with pytest.raises(InputError, match="too large"):
         parse(WHOLE)
@@ -122,9 +126,9 @@ def test_a_file_or_a_line_over_its_limit_is_refused(tmp_path, monkeypatch):
 def test_a_journal_cannot_ask_for_a_billion_requests(tmp_path):
     sent = {"kind": "sent", "id": "a", "choices": 10**9, "fields": {}}
     journal = journal_of(SCRIPT, tmp_path / "run.specviz").read_bytes()
-    trace = parse(journal + json.dumps(sent).encode() + b"\n")
+    trace = parse(journal + block([sent]))
     assert len(trace.requests) == 1
-    assert "damaged at line" in trace.header.problems[0]
+    assert "damaged after 12 events" in trace.header.problems[0]
 
 
 @given(st.lists(st.integers(0, 10**12), min_size=3, max_size=3), st.integers(0, 10**8))

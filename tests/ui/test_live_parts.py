@@ -3,11 +3,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from specviz.engine.live_trace import grown
 from specviz.figures.explore.player import player_data
-from specviz.trace.builder import Builder
-from specviz.trace.model import Trace
-from tests.trace.scripted import events, scripts, trace_of
+from tests.trace.scripted import scripts, trace_of
 
 # Halves of characters, and marks that join the character before them.
 AWKWARD = [
@@ -22,19 +19,6 @@ AWKWARD = [
     b"\xff",
     b"b",
 ]
-
-
-@settings(max_examples=15)
-@given(scripts, st.integers(0, 20))
-def test_a_trace_that_grew_equals_one_built_at_once(script, delivered):
-    builder = Builder()
-    rows = builder.rows()
-    trace = Trace.from_rows(rows)
-    for event in events(script, delivered):
-        builder.add(event)
-        before, rows = rows, builder.rows()
-        trace = grown(trace, before, rows)
-        assert trace.tables == Trace.from_rows(rows).tables
 
 
 @settings(max_examples=20)
