@@ -107,9 +107,10 @@ class Parts:
         is_true = not section.failed
         section.checks += truth.feature_checks(rows)
         section.checks.append(checks.kernel_check(rows))
-        section.checks.append(
-            truth.sync_check(engine.log(), self._on_cpu, launcher.installation.release)
-        )
+        # The file, since the engine keeps only its last lines in memory.
+        assert engine.log_path is not None
+        log = engine.log_path.read_text(errors="replace")
+        section.checks.append(truth.sync_check(log, self._on_cpu, launcher.installation.release))
         if adaptive:
             section.checks.append(truth.trimming_check(rows))
         return is_true

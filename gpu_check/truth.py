@@ -20,8 +20,8 @@ from specviz.wire import Level
 # With "error", a sync of vLLM's own would end the engine. A warning names the file that synced.
 SYNC_CHECK = {"VLLM_GPU_SYNC_CHECK": "warn"}
 FIRST_WITH_SYNC_CHECK = (0, 32)
-_PROBE_SYNC = re.compile(
-    r"specviz/(probe/\w+\.py:\d+): \w*Warning: .*(?:synchronizing|Implicit GPU<->CPU sync)"
+_SYNC_WARNING = re.compile(
+    r"(\S+\.py:\d+): \w*Warning: .*(?:synchronizing|Implicit GPU<->CPU sync)"
 )
 
 
@@ -99,7 +99,11 @@ def sync_check(log: str, on_cpu: bool, release: tuple[int, ...]) -> Check:
         return Check(name, "not run", "There is no GPU.")
     if release < FIRST_WITH_SYNC_CHECK:
         return Check(name, "not run", "This vLLM has no VLLM_GPU_SYNC_CHECK.")
-    places = sorted(set(_PROBE_SYNC.findall(log)))
-    if places:
-        return Check(name, "failed", f"It waited in {', '.join(places)}.")
-    return Check(name, "passed", "VLLM_GPU_SYNC_CHECK named no line of it")
+    places = sorted(set(_SYNC_WARNING.findall(log)))
+    ours = [place.rpartition("/")[2] for place in places if "specviz/probe/" in place]
+    if ours:
+        return Check(name, "failed", f"It waited in {', '.join(ours)}.")
+    # vLLM wraps copies to check them, and the warning for a blocking one names that wrapper.
+    if any("gpu_sync_debug" in place for place in places):
+        return Check(name, "undecided", "A copy waited, and vLLM does not say whose it was.")
+    return Check(name, "passed", f"Of {len(places)} lines that waited, none is the probe's.")

@@ -73,5 +73,7 @@ def test_only_a_sync_in_the_probe_is_held_against_it():
     said = "(EngineCore pid=7) /opt/{}:41: UserWarning: called a synchronizing CUDA operation\n"
     vllms, ours = said.format("vllm/v1/worker/gpu/sampler.py"), said.format("specviz/probe/step.py")
     assert truth.sync_check(vllms, False, (0, 36)).status == "passed"
-    assert truth.sync_check(vllms + ours, False, (0, 36)).detail == "It waited in probe/step.py:41."
+    assert truth.sync_check(vllms + ours, False, (0, 36)).detail == "It waited in step.py:41."
+    unknown = said.format("vllm/utils/gpu_sync_debug.py")
+    assert truth.sync_check(unknown, False, (0, 36)).status == "undecided"
     assert truth.sync_check(ours, False, (0, 24)).status == "not run"
