@@ -10,13 +10,10 @@ import numpy as np
 
 from specviz.analysis.compare.answers import Answers, firsts
 from specviz.analysis.compare.divergence import Divergence, diverge
+from specviz.analysis.near_ties import LARGE_MARGIN, judge_margin
 from specviz.formatting import count_of
 from specviz.runs.cells import Cell
 from specviz.trace.model import Trace
-
-# In nats. bfloat16 logits move in steps of 0.125 between 16 and 32, so a few steps are rounding.
-NEAR_TIE = 0.5
-LARGE_MARGIN = 1.0
 
 Status = Literal["wrong", "unexplained", "numerics", "identical", "unchecked"]
 WORST_FIRST: tuple[Status, ...] = ("wrong", "unexplained", "numerics", "identical", "unchecked")
@@ -99,13 +96,7 @@ def _why_unchecked(ours: np.ndarray, theirs: np.ndarray) -> str:
 
 
 def _judge(divergence: Divergence, noise: float) -> Status:
-    """`noise` is the largest margin at which the baseline differs from its own repeats."""
-    margin = divergence.margin
-    if margin is None:
-        return "unexplained"
-    if margin > max(LARGE_MARGIN, 2 * noise):
-        return "wrong"
-    return "numerics" if margin <= NEAR_TIE and not divergence.at_least else "unexplained"
+    return judge_margin(divergence.margin, divergence.at_least, noise)
 
 
 def margin_text(divergence: Divergence) -> str:

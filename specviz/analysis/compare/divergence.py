@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from specviz.analysis.caching import per_trace
 from specviz.analysis.compare.answers import Answer
+from specviz.analysis.near_ties import first_difference
 from specviz.trace.model import Trace
 
 _CONTEXT_TOKENS = 12
@@ -36,13 +36,6 @@ class Divergence:
         trace = self.answer.trace
         starts = trace.column("rounds", "position")[trace.round_span(self.answer.request)]
         return max(np.flatnonzero(starts <= self.position).tolist(), default=None)
-
-
-def first_difference(ours: ArrayLike, theirs: ArrayLike) -> int | None:
-    """None when one is the start of the other, as after a shorter length limit."""
-    ours, theirs = np.asarray(ours), np.asarray(theirs)
-    unlike = np.flatnonzero(ours[: len(theirs)] != theirs[: len(ours)])
-    return int(unlike[0]) if len(unlike) else None
 
 
 def diverge(

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from specviz import methods
 from specviz.analysis import provenance
 from specviz.analysis.compare import cost_model
-from specviz.analysis.compare.divergence import first_difference
+from specviz.analysis.near_ties import first_difference
 from specviz.analysis.summary import counts_of
 from specviz.errors import InputError
 from specviz.figures.learn import facts, rounds

@@ -11,7 +11,7 @@ import numpy as np
 from specviz import methods
 from specviz.analysis import provenance
 from specviz.analysis.compare.deliveries import asked_alike, deliveries_of
-from specviz.analysis.compare.divergence import first_difference
+from specviz.analysis.near_ties import first_difference
 from specviz.analysis.states import slots_of
 from specviz.errors import InputError
 from specviz.figures import theme, token_text
