@@ -22,6 +22,7 @@ def enable() -> None:
 
     backends.setdefault("cpu", Backend(compiler=None, driver=_AlwaysActive))
     _allow_integer_masks()
+    _supply_log1p()
 
 
 def use_torch_for_top_k() -> None:
@@ -32,6 +33,14 @@ def use_torch_for_top_k() -> None:
         return sampler.apply_top_k_top_p_pytorch(logits, k, p)
 
     sampler.apply_top_k_top_p_triton = in_torch
+
+
+def _supply_log1p() -> None:
+    """The interpreter has no device library. vLLM needs log1p to resample a probabilistic draft."""
+    import triton.language as tl
+    from triton.language.extra import libdevice
+
+    libdevice.log1p = lambda value: tl.log(1 + value)
 
 
 def _allow_integer_masks() -> None:
