@@ -2,6 +2,7 @@
 
 The arms answer the same prompt in many short, mirrored turns, and each turn is held to the same
 turn at `off`. The interval narrows with the number of turns, so name only the arms that you need.
+The first turn names the tokens, so the figures are those of a recording that has run for a while.
 """
 
 from __future__ import annotations

@@ -11,6 +11,7 @@ from gpu_check import agreement, cost, truth
 from gpu_check.report import Report, Section, Table
 from gpu_check.servers import DEFAULTS, GPU_VARIANTS, Launcher, Variant, with_defaults
 from specviz import catalogue, methods
+from specviz.analysis.latency import client_limit
 from specviz.analysis.provenance import warnings
 from specviz.engine import checks, doctor, overhead
 from specviz.engine.checks import Check, Workload
@@ -161,6 +162,10 @@ class Parts:
                 section.checks.append(Check.of(name, not problems, detail))
                 for arm, rows in turns.items():
                     table.rows.append([str(users), arm, *cost.cost_cells(rows, turns[reference])])
+                limits = [client_limit(rows.header) for rows in turns.values()]
+                if any(limits):
+                    where = f"The client kept up at {count_of(users, 'user')}"
+                    section.checks.append(Check(where, "undecided", next(filter(None, limits))))
                 if users == 1:
                     section.checks.append(cost.probs_time_check(turns["probs"], self._on_cpu))
                     section.checks.append(
