@@ -46,9 +46,9 @@ from tests.engines import (
     record,
 )
 from tests.prepare import SMALL
+from tests.profilers.real import assert_operators_of_each_phase, assert_samples_follow_the_steps
 from tests.proxy import proxy_to
 from tests.released import released_command
-from tests.sampling.real import assert_operators_of_each_phase, assert_samples_follow_the_steps
 from tests.vllm_envs.bare import vllm_only_environment
 
 pytestmark = [pytest.mark.engine, pytest.mark.xdist_group("attached")]

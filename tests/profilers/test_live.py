@@ -7,7 +7,7 @@ from specviz.engine.recording import Recording
 from specviz.prompts import Prompt, Sampling
 from specviz.trace.model import Trace
 from tests.engines import Setup, assert_rounds_rebuild_output, miniature, running
-from tests.sampling.real import assert_operators_of_each_phase, assert_samples_follow_the_steps
+from tests.profilers.real import assert_operators_of_each_phase, assert_samples_follow_the_steps
 from tests.vllm_envs import NEWEST
 
 pytestmark = [pytest.mark.engine, pytest.mark.matrix]

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.browser import choose, running_app, settle
 
-pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("sampling_page")]
+pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("profilers_page")]
 
 
 def test_a_flame_graph_is_zoomed_searched_cut_and_compared(page):

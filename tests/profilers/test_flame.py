@@ -19,7 +19,7 @@ from specviz.figures.profile import profilers
 from specviz.figures.profile.flame import flame_data
 from specviz.trace.file import parse_trace, to_bytes
 from specviz.trace.model import Trace
-from tests.sampling.real import assert_operators_of_each_phase, assert_samples_follow_the_steps
+from tests.profilers.real import assert_operators_of_each_phase, assert_samples_follow_the_steps
 from tests.trace.scripted import STEP_US, build, events, trace_of
 
 RUNNER = "vllm/v1/worker/gpu_model_runner.py"
