@@ -121,6 +121,8 @@ def test_each_config_is_read_back_as_its_method(name):
     found = facts.method_facts(name)
     flags = ["--speculative-config", json.dumps(found["config"])]
     assert make_spec(model=found["target"], flags=flags).method == name
+    (target,) = (one for one in catalogue.targets() if one.name == found["target"])
+    assert found["config"] == make_spec(**target.settings(name, vendor=None)).speculative_config()
 
 
 def test_the_published_model_passes_through_both_points_and_never_pays():

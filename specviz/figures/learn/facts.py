@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from specviz import catalogue, methods
+from specviz import catalogue, methods, speculative_config
 from specviz.analysis.compare import cost_model
-from specviz.engine.spec import make_spec
 
 FIVE = ("native_mtp", "gemma4_mtp", "eagle3", "dflash", "dspark")
 
@@ -26,15 +25,17 @@ _SLOWEST_N, _SLOWEST_ACCEPTANCE, _SLOWEST_SPEEDUP = 1, 0.89, 0.44
 
 
 def method_facts(name: str) -> dict[str, Any]:
-    """Its config is the one that the launch form builds for the catalogue's first such target."""
+    """Describe a method, with its config for the first target in the catalogue that has it."""
     method = methods.describe(name)
     target = next(target for target in catalogue.targets() if name in target.methods)
+    served = target.settings(name, vendor=None)
+    config = speculative_config.write(name, served["draft"], served["n"], served["speculative"])
     return {
         "name": name,
         "label": method.label,
         "colour": method.colour,
         "target": target.name,
-        "config": make_spec(**target.settings(name, vendor=None)).speculative_config(),
+        "config": config,
         "sweep": target.sweep_n(name),
     }
 
