@@ -1,6 +1,7 @@
 """The access token, and telling this machine's user from a visitor."""
 
 import threading
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -15,13 +16,23 @@ TOKEN = "0123456789abcdef"
 
 @pytest.fixture
 def pauses(monkeypatch):
-    """For each pause, whether it held up every other guess."""
-    taken = []
+    """For each pause, whether it held up a right guess that came meanwhile."""
+    taken, others = [], []
+
+    def pause(_):
+        if threading.current_thread() in others:
+            return
+        other = threading.Thread(target=access.is_token, args=(TOKEN,))
+        others.append(other)
+        other.start()
+        other.join(0.05)
+        taken.append(other.is_alive())
+
     monkeypatch.setenv(access.TOKEN_VARIABLE, TOKEN)
-    held = threading.Lock()
-    monkeypatch.setattr(access, "_one_guess_at_a_time", held)
-    monkeypatch.setattr(access.time, "sleep", lambda _: taken.append(held.locked()))
-    return taken
+    monkeypatch.setattr(access, "time", SimpleNamespace(sleep=pause))
+    yield taken
+    for other in others:
+        other.join()
 
 
 def test_every_wrong_guess_holds_up_the_next(pauses):
