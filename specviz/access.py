@@ -21,7 +21,7 @@ _one_guess_at_a_time = threading.Lock()
 
 
 def token() -> str | None:
-    """Raises InputError for one that is too short, so that it never counts as protection."""
+    """Return the configured access token, if any. One that is too short is an InputError."""
     given = os.environ.get(TOKEN_VARIABLE, "").strip()
     if given and len(given) < SHORTEST_TOKEN:
         raise InputError(
@@ -42,7 +42,7 @@ def is_token(guess: str) -> bool:
 
 
 def _digest(text: str) -> bytes:
-    """Of one length, so that the comparison does not give away the token's."""
+    """Hash a token, so that comparing two does not give away the real one's length."""
     return hashlib.sha256(text.encode(errors="surrogatepass")).digest()
 
 

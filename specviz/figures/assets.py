@@ -8,7 +8,7 @@ _FOLDER = Path(__file__).parent
 
 
 def joined(component: str, *names: str) -> str:
-    """As one text, since a component and an exported page each take only one of a kind."""
+    """Read a component's files as one text, since Streamlit takes one script and one style."""
     return "\n".join((_FOLDER / component / name).read_text(encoding="utf-8") for name in names)
 
 

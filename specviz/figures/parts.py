@@ -40,8 +40,21 @@ def why_no_rounds(pool: Pool) -> str | None:
     return None if pool.counted.any() else "No round had a draft."
 
 
+def why_no_rejections(pool: Pool) -> str | None:
+    return why_no_rounds(pool) or (None if pool.rejected.any() else "No draft was rejected.")
+
+
+def margin_note(text: str, y: float) -> dict[str, Any]:
+    """Return an annotation for the right margin, level with a bar.
+
+    Set all of a figure's at once: Plotly validates every annotation again for each one added.
+    """
+    at = {"showarrow": False, "xref": "paper", "x": 1, "xanchor": "left", "xshift": 4, "y": y}
+    return at | {"text": text, "align": "left"}
+
+
 def visible(data: bytes) -> str:
-    """Blanks as the player draws them, and whatever else has no ink by its code point."""
+    """Spell a token so that all of it shows: blanks as marks, unprintables as code points."""
     text = token_text.readable(data).translate(_BLANKS)
     return "".join(one if one.isprintable() else f"‹U+{ord(one):04X}›" for one in text)
 
@@ -51,7 +64,10 @@ def token_label(pool: Pool, row: int, token: int) -> str:
 
 
 def error_bars(values: Sequence[float], intervals: Sequence[Interval | None]) -> dict[str, Any]:
-    """Plotly draws a null as an interval of no width, and draws nothing for this string."""
+    """Return Plotly's error bars for intervals, any of which may be unknown.
+
+    Plotly draws a null as an interval of no width, and draws nothing for the string "NaN".
+    """
     both = list(zip(values, intervals, strict=True))
     return {
         "array": [ends[1] - value if ends else "NaN" for value, ends in both],
@@ -67,7 +83,10 @@ def interval_text(interval: Interval | None, spec: str) -> str:
 
 
 def listed_axis(labels: Sequence[str], downwards: bool = False, **rest: Any) -> dict[str, Any]:
-    """Rows by number, so that Plotly neither merges equal labels nor reads one as a date."""
+    """Return an axis with one numbered row for each label.
+
+    With the labels themselves as values, Plotly would merge equal ones and read some as dates.
+    """
     ends = [-0.5, len(labels) - 0.5]
     return {
         "tickvals": list(range(len(labels))), "ticktext": list(labels), "showgrid": False,

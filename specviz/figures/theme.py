@@ -36,17 +36,17 @@ _TEMPLATE = {
 
 
 def plain(text: object) -> str:
-    """User or model text for a label or a hover, where Plotly obeys tags, `%{}` and `$`."""
+    """Escape user or model text for a Plotly label or hover, which obeys tags, `%{}` and `$`."""
     return html.escape(str(text), quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
 
 
 def wrapped(text: str, width: int) -> str:
-    """`plain`, broken into lines, since Plotly wraps nothing."""
+    """Escape text and break it into lines, since Plotly wraps nothing."""
     return "<br>".join(map(plain, textwrap.wrap(text, width)))
 
 
 def _wrapped_by_clause(text: str, width: int) -> str:
-    """As `wrapped`, but a clause that fits on a line is not broken."""
+    """Escape and wrap text, keeping each clause on one line where it fits."""
     lines: list[str] = []
     for clause in re.split(r"(?<=[;.]) ", text):
         if lines and len(f"{lines[-1]} {clause}") <= width:
@@ -66,13 +66,13 @@ def faded(colour: str, opacity: float) -> str:
 
 
 def label_colour(background: str) -> str:
-    """Black or white, whichever has more contrast with it."""
+    """Return black or white, whichever has more contrast with the background."""
     red, green, blue = ((part / 255) ** 2.2 for part in bytes.fromhex(background[1:]))
     return "#000000" if 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.179 else "#FFFFFF"
 
 
 def _title(title: str, guide: str) -> dict[str, Any]:
-    """It reserves its room, guide included, so that a legend of several rows stays below it."""
+    """Lay out a title and its guide, with room kept so that a tall legend stays below them."""
     lines = wrapped(guide, _GUIDE_CHARACTERS)
     return {
         "text": plain(title),
@@ -87,7 +87,10 @@ def _title(title: str, guide: str) -> dict[str, Any]:
 
 
 def new_figure(title: str = "", guide: str = "", height: int = 380, **layout: Any) -> go.Figure:
-    """`guide` is one line on how to read the figure. `layout` goes to `update_layout`."""
+    """Start an empty figure in the common look.
+
+    `guide` is one line on how to read it, and `layout` goes to `update_layout`.
+    """
     room = TITLE_PX if title else 0
     frame = {
         "template": _TEMPLATE,
@@ -107,7 +110,10 @@ def new_figure(title: str = "", guide: str = "", height: int = 380, **layout: An
 def source_line(
     kind: str, hardware: str | Iterable[str | None] | None, sample: str, demonstration: bool = False
 ) -> str:
-    """`kind` is "measured", "published" or "predicted"; `sample` is such as "24 requests"."""
+    """Write the sentence that says where a figure's numbers came from.
+
+    `kind` is "measured", "published" or "predicted"; `sample` is such as "24 requests".
+    """
     names = [hardware] if hardware is None or isinstance(hardware, str) else hardware
     where = ", ".join(dict.fromkeys(name or "unknown hardware" for name in names))
     line = f"{kind[:1].upper()}{kind[1:]} on {where or 'unknown hardware'}"
@@ -164,7 +170,7 @@ def _breaks_in_x_labels(figure: go.Figure) -> int:
 
 
 def missing(title: str, why: str) -> go.Figure:
-    """Stands in for a figure that lacks its data, and says what is missing."""
+    """Return a placeholder for a figure that lacks its data, saying what is missing."""
     figure = new_figure(title, height=140, xaxis_visible=False, yaxis_visible=False)
     figure.add_annotation(text=wrapped(why, 70), showarrow=False, xref="paper", yref="paper")
     return figure.update_layout(meta={"title": title, "guide": "", "missing": why})

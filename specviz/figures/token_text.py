@@ -31,12 +31,12 @@ def _name(match: regex.Match[str]) -> str:
 
 
 def readable(data: bytes) -> str:
-    """Text, with stray bytes and control characters named in angle brackets."""
+    """Decode UTF-8, naming stray bytes and control characters in angle brackets."""
     return _UNSHOWABLE.sub(_name, data.decode(errors="surrogateescape"))
 
 
 def unfinished_character(data: bytes) -> bytes:
-    """The bytes at the end that start a character and do not complete it."""
+    """Return the bytes at the end that start a character and do not complete it."""
     for size in range(1, min(3, len(data)) + 1):
         lead = data[-size]
         if lead >= 0xC0:
@@ -48,7 +48,10 @@ def unfinished_character(data: bytes) -> bytes:
 
 
 def pieces(tokens: Sequence[bytes], before: bytes = b"") -> list[Piece]:
-    """`before` is the start of a character that the first token may complete."""
+    """Group tokens into pieces that each hold whole characters.
+
+    `before` is the start of a character that the first token may complete.
+    """
     data = before + b"".join(tokens)
     graphemes = _GRAPHEME.findall(data.decode(errors="surrogateescape"))
     edges = {0, *accumulate(len(g.encode(errors="surrogateescape")) for g in graphemes)}

@@ -41,7 +41,7 @@ def get(name: str) -> str | None:
 
 
 def edit(**values: Values) -> None:
-    """None takes a name out."""
+    """Note changes to the address, for the next `publish`. A value of None removes its name."""
     for name, value in values.items():
         _edits()[name] = [value] if isinstance(value, str) else list(value or ())
 
@@ -70,7 +70,7 @@ def remembered_place() -> dict[str, str]:
 
 
 def place() -> dict[str, str]:
-    """The chosen run and request: the address's, or else those of the page before."""
+    """Return the chosen run and request, from the address or else from the previous page."""
     if get("run"):
         st.session_state[_PLACE] = {name: value for name in PLACE if (value := get(name))}
     return remembered_place()
@@ -98,7 +98,7 @@ def resume(page: str | None, tied_to_run: Collection[str] = ()) -> None:
 
 
 def _bind(name: str, key: str, options: Sequence[str], default: str | None) -> Callable[[], None]:
-    """Sets a widget from the address, and returns what its changes call."""
+    """Set a widget's value from the address, and return the callback that writes it back."""
     usual = default if default in options else options[0]
     st.session_state[key] = asked if (asked := get(name)) in options else usual
     return lambda: edit(**{name: st.session_state[key]})
@@ -126,12 +126,15 @@ def note_choice() -> None:
 
 
 def take_choice() -> bool:
-    """Whether the user has just chosen what the page is about, and did not merely arrive."""
+    """Return whether the user has just picked something by hand, and reset that flag."""
     return bool(st.session_state.pop(_CHOSE, False))
 
 
 def segments(label: str, name: str, options: Mapping[str, str], key: str) -> str:
-    """`options` has a label for each value; the first is the default."""
+    """Draw a segmented control that is kept in the address under `name`.
+
+    `options` maps each value to its label, and the first is the default.
+    """
     changed = _bind(name, key, list(options), None)
     return st.segmented_control(
         label,
@@ -145,7 +148,7 @@ def segments(label: str, name: str, options: Mapping[str, str], key: str) -> str
 
 
 def tabs(names: Sequence[str], key: str) -> tuple[str, DeltaGenerator]:
-    """Returns the open tab alone, since no other should do any work."""
+    """Draw tabs that are kept in the address, and return the open one's name and container."""
     changed = _bind("tab", key, names, None)
     drawn = st.tabs(names, key=key, on_change=changed)
     name: str = st.session_state[key]

@@ -19,7 +19,7 @@ _CONFIG = {
 
 
 def show_figure(figure: go.Figure, key: str, on_select: bool = False) -> list[dict[str, Any]]:
-    """With `on_select`, a click reruns the page, and the clicked points are returned."""
+    """Draw a figure. With `on_select`, a click reruns the page and its points are returned."""
     meta = figure.layout.meta if isinstance(figure.layout.meta, dict) else {}
     if meta.get("title"):
         # The page draws the heading, since Plotly would clip a long one.

@@ -71,7 +71,10 @@ def _chosen(offered: list[EngineSpec]) -> Callable[[], EngineSpec]:
 
 
 def engine_form(installation: Installation) -> Callable[[], EngineSpec]:
-    """Returns what makes the spec, so that a mistake is reported when it is used."""
+    """Draw the form, and return a function that builds its spec.
+
+    The spec is built later so that a mistake is reported on launch, not while typing.
+    """
     build = _chosen(presets(installation))
     try:
         command = environment.for_machine(build(), installation).command()

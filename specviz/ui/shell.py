@@ -70,7 +70,7 @@ def enter() -> None:
 
 
 def viewer_only() -> bool:
-    """A launch form starts programs and the library is private, so both are the owner's alone."""
+    """Whether this visitor is kept from starting programs and from the owner's library."""
     return not sign_in.is_owner()
 
 

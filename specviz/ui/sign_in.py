@@ -37,7 +37,7 @@ def _check_guess() -> None:
 
 
 def admitted() -> bool:
-    """With a token set, nothing but the form is shown until it has been given."""
+    """Whether the visitor may see the app. If not, this draws the form for the token."""
     with text.showing_errors():
         if access.token() is None or is_owner():
             return True

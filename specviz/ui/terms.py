@@ -7,7 +7,7 @@ from html import escape
 
 from specviz.glossary import GLOSSARY
 
-# Terms that mean one thing wherever they stand. Everyday words, such as "cut", need `term`.
+# Terms that mean one thing wherever they stand. Everyday words, such as "cut", do not.
 _UNAMBIGUOUS = (
     "speculative decoding", "mean accepted length", "per-position acceptance",
     "conditional acceptance", "acceptance rate", "tokens per step", "rejection sampling",
@@ -30,7 +30,7 @@ def term(shown: str, key: str | None = None) -> str:
 
 
 def with_terms(text: str) -> str:
-    """`text`, escaped, with the first mention of each term defined."""
+    """Escape text as HTML, giving the first mention of each glossary term its definition."""
     parts, seen, end = [], set(), 0
     for mention in _MENTION.finditer(text):
         if (key := mention[1].lower()) not in seen:

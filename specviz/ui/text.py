@@ -23,14 +23,9 @@ def headline(text: str) -> None:
 
 
 def section(title: str, guide: str = "") -> None:
-    """A heading, and one line on how to read what follows."""
+    """Draw a heading, and one line on how to read what follows."""
     below = f'<p class="sv-fine">{with_terms(guide)}</p>' if guide else ""
     st.html(f'<h2 class="sv-section">{escape(title)}</h2>{below}')
-
-
-def explained(text: str) -> None:
-    """A paragraph whose glossary terms show their definition on hover and focus."""
-    st.html(f'<p class="sv-explained">{with_terms(text)}</p>')
 
 
 def fine(text: str) -> None:
@@ -38,7 +33,7 @@ def fine(text: str) -> None:
 
 
 def numbers(facts: Iterable[tuple[str, str, str | None]]) -> DeltaGenerator:
-    """A row of figures, each a label, a value and what it means. The row is returned."""
+    """Draw a row of figures, each a label, a value and what it means, and return the row."""
     row = st.container(horizontal=True, vertical_alignment="center", key="numbers")
     for label, value, meaning in facts:
         row.metric(label, value, help=meaning, width="content")

@@ -49,7 +49,7 @@ def libraries() -> None:
 
 
 def before_first_visit() -> None:
-    """Also reads and sums up the runs that the app was started on."""
+    """Import the heavy libraries, and read the runs that the app was started on."""
     libraries()
     from specviz.analysis.profile.phases import DECODE, budget
     from specviz.library import saved_runs
@@ -64,7 +64,10 @@ def before_first_visit() -> None:
 
 
 def in_background(jobs: Iterable[Callable[[], object]]) -> None:
-    """Each job fills a cache. One that fails will fail again, on the page, when it is asked for."""
+    """Run jobs that fill caches, after a pause, in place of any that still wait.
+
+    Errors are ignored: a job that fails will fail again on the page, which shows the error.
+    """
 
     def work() -> None:
         with _turn, contextlib.suppress(IndexError):

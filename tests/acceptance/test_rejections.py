@@ -82,7 +82,7 @@ def test_calibration_counts_only_drafts_that_were_judged(signal):
         round_(3),
     ]
     found = calibration(pool_of(made(request(rounds))), signal)
-    assert [(one.foretold, one.kept, one.drafts) for one in found.bins] == [
+    assert [(one.predicted, one.kept, one.drafts) for one in found.bins] == [
         (0.25, 0.5, 2),
         (1, 1, 2),
     ]

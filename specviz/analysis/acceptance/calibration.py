@@ -1,4 +1,4 @@
-"""Whether the drafter's own probability or confidence foretells that a draft is kept."""
+"""Whether the drafter's own probability or confidence predicts that a draft is kept."""
 
 from __future__ import annotations
 
@@ -15,11 +15,14 @@ BINS = 10
 
 
 class Bin(NamedTuple):
-    """`place` is a round with a draft of this bin: a refused one, if there is any."""
+    """The drafts whose predicted chance lay between `low` and `high`, and the share kept.
+
+    `place` is a round with such a draft: a rejected one, if there is any.
+    """
 
     low: float
     high: float
-    foretold: float
+    predicted: float
     kept: float
     interval: Interval | None
     drafts: int
@@ -27,7 +30,7 @@ class Bin(NamedTuple):
 
 
 class Calibration(NamedTuple):
-    """`rows` has the round of each draft."""
+    """The bins that hold any draft, and in `rows` the round of each draft."""
 
     bins: list[Bin]
     rows: np.ndarray
@@ -35,12 +38,12 @@ class Calibration(NamedTuple):
     @property
     def error(self) -> float | None:
         """The expected calibration error: the gap in each bin, weighted by its drafts."""
-        gaps = sum(abs(one.kept - one.foretold) * one.drafts for one in self.bins)
+        gaps = sum(abs(one.kept - one.predicted) * one.drafts for one in self.bins)
         return gaps / len(self.rows) if len(self.rows) else None
 
 
 def _reached(pool: Pool, recorded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The round and slot of each draft that was judged. Those after a rejection never were."""
+    """Return the round and position of each draft that was judged: none after a rejection."""
     judged = np.minimum(pool.rounds["accepted"] + 1, pool.rounds["verified"])
     sizes = np.minimum(judged, recorded) * pool.drafting
     rows = np.repeat(np.arange(len(sizes)), sizes)
@@ -50,12 +53,12 @@ def _reached(pool: Pool, recorded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def calibration(pool: Pool, signal: Signal) -> Calibration:
     lists = pool.lists(signal)
     rows, slots = _reached(pool, sizes_of(lists))
-    foretold, kept = as_floats(item_at(lists, rows, slots)), slots < pool.rounds["accepted"][rows]
-    known = np.flatnonzero(np.isfinite(foretold))
-    codes = np.clip(np.nan_to_num(foretold) * BINS, 0, BINS - 1).astype(int)
+    predicted, kept = as_floats(item_at(lists, rows, slots)), slots < pool.rounds["accepted"][rows]
+    known = np.flatnonzero(np.isfinite(predicted))
+    codes = np.clip(np.nan_to_num(predicted) * BINS, 0, BINS - 1).astype(int)
     bins = [
         Bin(
-            code / BINS, (code + 1) / BINS, float(foretold[some].mean()), float(kept[some].mean()),
+            code / BINS, (code + 1) / BINS, float(predicted[some].mean()), float(kept[some].mean()),
             pool.interval(rows[some], kept[some], 1), len(some),
             pool.place(rows[some[kept[some].argmin()]]),
         )

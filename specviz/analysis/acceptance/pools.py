@@ -32,7 +32,7 @@ _FIELD = re.compile(r"(?:^|(?<=, ))([a-z_]+)=")
 
 
 def in_words(variant: str) -> str:
-    """A flag or a variable stays as it is typed; a field of the config reads as words."""
+    """Rewrite a variant's `some_field=value` as "some field: value". Flags stay as typed."""
     return _FIELD.sub(lambda found: f"{found[1].replace('_', ' ')}: ", variant)
 
 
@@ -46,7 +46,10 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """Arrays have a value for each round of each trace, in order, unless they say otherwise."""
+    """The runs of one set-up, treated as one long run.
+
+    Its arrays have a value for each round of each trace, in order, unless they say otherwise.
+    """
 
     traces: tuple[Trace, ...]
     runs: tuple[int, ...]
@@ -79,18 +82,18 @@ class Pool:
 
     @cached_property
     def member(self) -> np.ndarray:
-        """Which of `traces` holds the round."""
+        """The index in `traces` of the trace that holds each round."""
         return np.repeat(np.arange(len(self.traces)), np.diff(self._starts("rounds")))
 
     @cached_property
     def request(self) -> np.ndarray:
-        """Numbered through the whole pool, as the rows of `column(name, "requests")` are."""
+        """Each round's request, numbered through the pool as in `column(name, "requests")`."""
         numbers: np.ndarray = self.column("request") + self._starts("requests")[self.member]
         return numbers
 
     @cached_property
     def prompt(self) -> np.ndarray:
-        """Equal where the same prompt was sent: its repeats are no independent evidence."""
+        """A number for each round's prompt. Repeats share one, as they are not independent."""
         tables = [trace.tables["requests"] for trace in self.traces]
         sent = pa.concat_arrays([joined(pc.coalesce(t["messages"], t["prompt"])) for t in tables])
         known = as_numpy(sent.is_valid())
@@ -119,7 +122,7 @@ class Pool:
 
     @cached_property
     def drafting(self) -> np.ndarray:
-        """Counted, and with a draft that is no filler."""
+        """True for each counted round whose draft is real, not filler."""
         chosen: np.ndarray = self.counted & ~self.rounds["padded"]
         return chosen
 
@@ -138,7 +141,7 @@ class Pool:
 
     @cached_property
     def counts(self) -> Counts | None:
-        """From the rounds where there are any, else from the server's counters."""
+        """The pool's totals: from its rounds if it has any, else from the servers' counters."""
         if len(self.member):
             return self.counts_in(slice(None))
         known = [counts for counts in map(counts_of, self.traces) if counts]
@@ -147,12 +150,12 @@ class Pool:
     def interval(
         self, rows: np.ndarray, values: np.ndarray, top: float = np.inf
     ) -> Interval | None:
-        """For the mean of `values`, one for each of `rows`, resampling whole prompts."""
+        """Bootstrap the mean of `values`, one for each of `rows`, by resampling whole prompts."""
         prompts = self.prompt[rows]
         return bootstrap_ratio(np.bincount(prompts, values), np.bincount(prompts), top)
 
     def length_interval(self, rows: np.ndarray) -> Interval | None:
-        """For the mean accepted length of `rows`, which are counted rounds."""
+        """Bootstrap the mean accepted length of `rows`, which must be counted rounds."""
         found = self.interval(rows, self.rounds["accepted"][rows], self.longest_draft)
         return found and (1 + found[0], 1 + found[1])
 
@@ -171,7 +174,7 @@ class Pool:
 
 
 def groups(codes: np.ndarray, rows: np.ndarray) -> dict[int, np.ndarray]:
-    """`rows`, split by the code of each, and still in order."""
+    """Split row numbers by their value in `codes`, keeping their order within each group."""
     if not len(rows):
         return {}
     own = codes[rows]
@@ -185,7 +188,7 @@ def groups(codes: np.ndarray, rows: np.ndarray) -> dict[int, np.ndarray]:
 
 
 def mean_accepted(pool: Pool, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The codes that have a counted round, how many each has, and their mean of accepted drafts."""
+    """Group the counted rounds by `codes`. Return each code, its rounds and mean accepted."""
     own = codes[pool.counted]
     sizes, sums = np.bincount(own), np.bincount(own, pool.rounds["accepted"][pool.counted])
     present = np.flatnonzero(sizes)

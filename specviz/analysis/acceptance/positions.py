@@ -90,7 +90,7 @@ def sample_of(pool: Pool, rows: np.ndarray, noun: str = "round") -> str:
 
 
 def _places(pool: Pool, rows: np.ndarray) -> dict[int, Place]:
-    """The first round refused at each position; failing that, the one that got furthest."""
+    """Pick a round to open for each position: the first rejected there, else the longest kept."""
     rows = rows[pool.drafting[rows]]
     if not len(rows):
         return {}
@@ -135,7 +135,7 @@ def prompt_of(pool: Pool, row: int) -> str:
 
 
 def prompt_curves(pool: Pool, most: int = MOST_PROMPTS) -> list[Curve]:
-    """From the shortest accepted length. Of too many prompts, an even spread over that order."""
+    """Return a curve for each prompt, worst first. Past `most`, they are evenly sampled."""
     prompts, _, means = mean_accepted(pool, pool.prompt)
     spread = np.linspace(0, len(prompts) - 1, min(most, len(prompts))).round().astype(int)
     chosen = prompts[np.argsort(means, kind="stable")[spread]]
@@ -186,13 +186,13 @@ def table_curves(cells: Sequence[Cell]) -> list[Curve]:
 
 
 def family(curves: Sequence[Curve], chosen: Curve) -> list[Curve]:
-    """Those that differ from `chosen` only in N or variant."""
+    """Return the curves that differ from `chosen` only in N or variant."""
     own = (chosen.method, chosen.drafter)
     return sorted((c for c in curves if (c.method, c.drafter) == own), key=lambda c: c.n)
 
 
 def nearest_of_each_method(curves: Sequence[Curve], chosen: Curve) -> list[Curve]:
-    """Acceptance at a position depends a little on N, so the closest N stands for a method."""
+    """Return one curve for each method: the one whose N is closest to `chosen`'s."""
     nearest: dict[tuple[str, str | None], Curve] = {}
     for curve in sorted(curves, key=lambda c: (c is not chosen, abs(c.n - chosen.n), -c.n)):
         nearest.setdefault((curve.method, curve.drafter), curve)

@@ -20,15 +20,15 @@ CLOSE = 2
 
 
 def _tokens(pool: Pool, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The refused draft and the target's choice, NaN where unknown."""
+    """Return each round's rejected draft and the target's choice, NaN where unknown."""
     slot, emitted = pool.rounds["accepted"][rows].astype(np.int64), pool.lists("emitted_token_ids")
     delivered = as_floats(item_at(emitted, rows, slot))
     cut = as_floats(item_at(pool.lists("cut_token_ids"), rows, slot - sizes_of(emitted)[rows]))
     return as_floats(item_at(pool.lists("draft_token_ids"), rows, slot)), np.fmax(delivered, cut)
 
 
-class Pair(NamedTuple):
-    """`row` is the pool's first round with this pair."""
+class RejectedPair(NamedTuple):
+    """A rejected draft and the target's choice in its place. `row` is its first such round."""
 
     draft: int
     choice: int
@@ -37,13 +37,13 @@ class Pair(NamedTuple):
     row: int
 
 
-class Pairs(NamedTuple):
-    commonest: list[Pair]
+class RejectedPairs(NamedTuple):
+    commonest: list[RejectedPair]
     rows: np.ndarray
     distinct: int
 
 
-def rejected_pairs(pool: Pool, most: int = 15) -> Pairs:
+def rejected_pairs(pool: Pool, most: int = 15) -> RejectedPairs:
     rows = np.flatnonzero(pool.rejected)
     draft, choice = _tokens(pool, rows)
     table = pd.DataFrame({"draft": draft, "choice": choice, "prompt": pool.prompt[rows]})
@@ -52,13 +52,13 @@ def rejected_pairs(pool: Pool, most: int = 15) -> Pairs:
         times=("row", "size"), prompts=("prompt", "nunique"), row=("row", "min")
     )
     top = pairs.sort_values(["times", "prompts", "row"], ascending=[False, False, True])[:most]
-    return Pairs(
-        [Pair(*row) for row in top.to_numpy().tolist()], table["row"].to_numpy(), len(pairs)
+    return RejectedPairs(
+        [RejectedPair(*row) for row in top.to_numpy().tolist()], table["row"].to_numpy(), len(pairs)
     )
 
 
-class Struggle(NamedTuple):
-    """`place` starts the request's longest run of its poorest rounds."""
+class PoorRequest(NamedTuple):
+    """A request with a short accepted length. `place` is where its worst stretch starts."""
 
     prompt: str
     category: str | None
@@ -68,18 +68,18 @@ class Struggle(NamedTuple):
     place: Place
 
 
-def _struggle(pool: Pool, rows: np.ndarray) -> Struggle:
+def _poor_request(pool: Pool, rows: np.ndarray) -> PoorRequest:
     accepted, counts = pool.rounds["accepted"][rows], pool.counts_in(rows)
     poorest = np.diff(accepted == accepted.min(), prepend=False, append=False)
     starts, ends = np.flatnonzero(poorest).reshape(-1, 2).T
     place = pool.place(rows[starts[(ends - starts).argmax()]])
     category = pool.trace_of(rows[0]).tables["requests"]["category"][place.request].as_py()
     length, nothing = counts.mean_accepted_length, int((accepted == 0).sum())
-    return Struggle(prompt_of(pool, rows[0]), category, length, counts.rounds, nothing, place)
+    return PoorRequest(prompt_of(pool, rows[0]), category, length, counts.rounds, nothing, place)
 
 
-def worst_requests(pool: Pool, most: int = 15) -> list[Struggle]:
-    """Shortest accepted length first; of the requests that sent one prompt, only the worst."""
+def worst_requests(pool: Pool, most: int = 15) -> list[PoorRequest]:
+    """Return the requests with the shortest accepted length, at most one for a prompt."""
     requests, sizes, means = mean_accepted(pool, pool.request)
     order = np.lexsort((-sizes, means))
     if (sizes >= FEWEST_ROUNDS).any():
@@ -87,14 +87,17 @@ def worst_requests(pool: Pool, most: int = 15) -> list[Struggle]:
     starts, ends = (np.searchsorted(pool.request, requests[order] + past) for past in (0, 1))
     worst = np.sort(np.unique(pool.prompt[starts], return_index=True)[1])[:most]
     return [
-        _struggle(pool, start + np.flatnonzero(pool.counted[start:end]))
+        _poor_request(pool, start + np.flatnonzero(pool.counted[start:end]))
         for start, end in zip(starts[worst], ends[worst], strict=True)
     ]
 
 
 @dataclass(frozen=True)
 class NearMisses:
-    """A value for each rejection. A rank of `listed` + 1 is anywhere below those recorded."""
+    """How likely the target found each rejected draft. Arrays have a value for a rejection.
+
+    `rank` is the draft's among the `listed` likeliest tokens, or `listed` + 1 if it is not there.
+    """
 
     rows: np.ndarray
     draft: np.ndarray
@@ -106,7 +109,7 @@ class NearMisses:
 
     @property
     def close(self) -> np.ndarray:
-        """The target's own choice was at most CLOSE times as likely."""
+        """True where the target's own choice was at most CLOSE times as likely as the draft."""
         chosen: np.ndarray = self.draft_p * CLOSE >= self.choice_p
         return chosen
 
@@ -119,7 +122,7 @@ class NearMisses:
         return shares_of(dict(zip(ranks.tolist(), counts.tolist(), strict=True)))
 
     def by_rank(self) -> dict[int, np.ndarray]:
-        """Indices into these arrays, the nearest miss first."""
+        """Group indices into these arrays by rank, each group with its nearest miss first."""
         gap, found = self.choice_p - self.draft_p, groups(self.rank, np.arange(len(self.rank)))
         return {rank: np.roll(some, -gap[some].argmin()) for rank, some in found.items()}
 

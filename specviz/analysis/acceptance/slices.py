@@ -36,7 +36,11 @@ def _cached_share(trace: Trace) -> np.ndarray:
 
 
 class Dimension(NamedTuple):
-    """`values` has one for each round. With no `binned` it has a name for each request."""
+    """A property to slice by.
+
+    `values` gives a number for each round, which `binned` puts into bins. With no `binned`, it
+    gives a name for each request.
+    """
 
     name: str
     axis: str
@@ -77,8 +81,11 @@ DIMENSIONS = {
 }  # fmt: skip
 
 
-class Estimate(NamedTuple):
-    """`place` is the worst of its rounds: the one that kept least, or took longest."""
+class BinMean(NamedTuple):
+    """The mean accepted length or round time in one bin of a slice.
+
+    `place` is the bin's worst round: the one that kept least, or took longest.
+    """
 
     label: str
     value: float
@@ -89,27 +96,33 @@ class Estimate(NamedTuple):
 
 
 class Load(NamedTuple):
-    """What changes a round's time. `concurrency` is 0 where it is unknown, or is the slice."""
+    """The conditions that change a round's time, and so keep series apart.
+
+    `concurrency` is 0 where it is unknown, or where the slice is by batch size.
+    """
 
     concurrency: int
     probs: bool
 
 
 class Series(NamedTuple):
-    """`baseline` has the plain step's times in the same bins, at the same concurrency."""
+    """The round times under one load, and the baseline's step times in the same bins."""
 
     load: Load
-    times: list[Estimate]
+    times: list[BinMean]
     rows: np.ndarray
-    baseline: Sequence[Estimate] = ()
+    baseline: Sequence[BinMean] = ()
 
 
 @dataclass(frozen=True)
 class Slice:
-    """`rows` are the rounds behind `lengths`; `unknown` more could not be placed."""
+    """A pool split by one dimension.
+
+    `rows` are the rounds behind `lengths`, and `unknown` counts those that fit no bin.
+    """
 
     dimension: Dimension
-    lengths: list[Estimate]
+    lengths: list[BinMean]
     series: list[Series]
     rows: np.ndarray
     unknown: int
@@ -119,16 +132,16 @@ def _prompts(pool: Pool, rows: np.ndarray) -> int:
     return int(np.count_nonzero(np.bincount(pool.prompt[rows])))
 
 
-def _length(pool: Pool, label: str, rows: np.ndarray) -> Estimate:
+def _length(pool: Pool, label: str, rows: np.ndarray) -> BinMean:
     worst = rows[np.argmin(np.where(pool.drafting[rows], pool.rounds["accepted"][rows], np.inf))]
     length, interval = pool.counts_in(rows).mean_accepted_length, pool.length_interval(rows)
     assert length is not None
-    return Estimate(label, length, interval, len(rows), _prompts(pool, rows), pool.place(worst))
+    return BinMean(label, length, interval, len(rows), _prompts(pool, rows), pool.place(worst))
 
 
-def _time(pool: Pool, label: str, rows: np.ndarray, ms: np.ndarray) -> Estimate:
+def _time(pool: Pool, label: str, rows: np.ndarray, ms: np.ndarray) -> BinMean:
     interval, slowest = pool.interval(rows, ms), pool.place(rows[ms.argmax()])
-    return Estimate(label, float(ms.mean()), interval, len(rows), _prompts(pool, rows), slowest)
+    return BinMean(label, float(ms.mean()), interval, len(rows), _prompts(pool, rows), slowest)
 
 
 def _load(trace: Trace, by_batch: bool) -> Load:
@@ -174,7 +187,7 @@ def _binned(dimension: Dimension, traces: Sequence[Trace]) -> Binned:
 
 @lru_cache(maxsize=8)
 def slice_of(pool: Pool, by: str, timed: bool = True) -> Slice:
-    """`by` is a key of DIMENSIONS. The baseline's rounds are timed in the same bins."""
+    """Split a pool by `by`, a key of DIMENSIONS. With `timed`, also time it and its baseline."""
     dimension, own = DIMENSIONS[by], len(pool.member)
     baseline = pool.baseline if timed else None
     codes, names = _binned(dimension, pool.traces + (baseline.traces if baseline else ()))

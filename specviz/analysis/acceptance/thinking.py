@@ -30,7 +30,11 @@ _PROMPT_TAIL = 256
 
 
 class _Spelled(NamedTuple):
-    """The end of each list of a column, as text. `ends` and `special` have a value for a token."""
+    """The tokens of each request as one text, for searching.
+
+    `edges` says where each request's tokens start. For each token, `ends` has its end in bytes
+    and `special` whether it is a special token.
+    """
 
     texts: pa.Array
     edges: np.ndarray
@@ -44,7 +48,7 @@ class _Spelled(NamedTuple):
         return found
 
     def token_ends(self, request: int) -> np.ndarray:
-        """In the request's own text, after a 0 for its start."""
+        """Return 0, then the byte at which each token ends in one request's text."""
         ends = self.ends[self.edges[request] : self.edges[request + 1] + 1]
         own: np.ndarray = ends - ends[0]
         return own
@@ -68,14 +72,14 @@ def _spell(trace: Trace, column: str, last: int | None = None) -> _Spelled:
 
 
 def _last_in_turn(prompts: _Spelled, request: int) -> bytes | None:
-    """A special token after a marker starts another turn: the prompt only mentioned the marker."""
+    """Return the prompt's last marker, unless a later special token starts another turn."""
     *_, last = _MARKER.finditer(prompts.texts[request].as_py())
     special = prompts.special[prompts.edges[request] : prompts.edges[request + 1]]
     return None if (prompts.token_ends(request)[:-1][special] >= last.end()).any() else last[0]
 
 
 def spans(output: bytes, in_prompt: bytes | None = None) -> list[tuple[int, int]]:
-    """Byte ranges of thinking, markers included. `in_prompt` is the prompt's last marker."""
+    """Return the byte ranges of thinking, with markers. `in_prompt` is the prompt's last marker."""
     found, start, closer, first = [], 0, MARKERS.get(in_prompt or b""), in_prompt is None
     for marker in _MARKER.finditer(output):
         if marker[0] == closer or (first and marker[0] in _TELLING_CLOSERS):

@@ -17,7 +17,7 @@ _LEAST_ERRORS = 2.5
 
 
 def _gap(curve: Curve, shares: dict[int, float], worst: int) -> tuple[float, float]:
-    """How far `worst` lies below the other positions, and the standard error of that."""
+    """Return how far position `worst` lies below the others, and the standard error of that."""
     others = [position for position in shares if position != worst]
     tries = curve.reached or [1] * len(curve.conditional)
     own, rest = tries[worst], sum(tries[position] for position in others)

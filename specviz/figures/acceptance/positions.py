@@ -132,7 +132,7 @@ def _heatmap(
 
 
 def n_by_position(curves: Sequence[Curve], conditional: bool = False) -> go.Figure:
-    """`curves` are of one method: see `positions.family`."""
+    """Draw a heatmap row for each N of one method; `positions.family` picks the curves."""
     labels = [
         ", ".join(filter(None, [c.n_label or f"N={UNKNOWN}", in_words(c.variant)])) for c in curves
     ]

@@ -1,4 +1,4 @@
-"""How near the refused drafts came, and how well the drafter foretells its own fate."""
+"""How near the refused drafts came, and how well the drafter predicts its own acceptance."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from specviz.figures.parts import (
     interval_text,
     listed_axis,
     token_label,
-    why_no_rounds,
+    why_no_rejections,
     with_source,
 )
 from specviz.formatting import count_of, percent
@@ -46,7 +46,7 @@ _SIGNALS = {
 def _why_no_misses(pool: Pool, misses: NearMisses) -> str | None:
     if len(misses.rows):
         return None
-    if why := why_no_rounds(pool) or (None if pool.rejected.any() else "No draft was rejected."):
+    if why := why_no_rejections(pool):
         return why
     if pool.header.level == "probs" and (why := pool.header.resolved.get("why_no_probs")):
         return f"There are no probabilities: {why}."
@@ -151,7 +151,7 @@ def calibration_plot(pool: Pool, signal: Signal = "drafter_probs") -> go.Figure:
     kept, most = [one.kept for one in found.bins], max(one.drafts for one in found.bins)
     colour = theme.method_colour(pool.header.method)
     figure.add_scatter(
-        x=[one.foretold for one in found.bins], y=kept, mode="lines+markers+text",
+        x=[one.predicted for one in found.bins], y=kept, mode="lines+markers+text",
         line={"color": colour, "width": 1.5}, cliponaxis=False,
         marker={"size": [8 + 12 * (one.drafts / most) ** 0.5 for one in found.bins], "opacity": 1},
         text=[f"{one.drafts:,}" for one in found.bins], textposition="top left", textfont_size=11,

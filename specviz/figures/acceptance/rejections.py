@@ -7,15 +7,22 @@ from typing import Any
 import plotly.graph_objects as go
 
 from specviz.analysis.acceptance.pools import Pool
-from specviz.analysis.acceptance.rejections import Pair, Struggle, rejected_pairs, worst_requests
+from specviz.analysis.acceptance.rejections import (
+    PoorRequest,
+    RejectedPair,
+    rejected_pairs,
+    worst_requests,
+)
 from specviz.figures import theme
 from specviz.figures.parts import (
     HOVER,
     MONO,
     PAGE_INK,
     listed_axis,
+    margin_note,
     token_label,
     visible,
+    why_no_rejections,
     why_no_rounds,
     with_source,
 )
@@ -36,7 +43,7 @@ def pair_label(pool: Pool, row: int, draft: int, choice: int) -> str:
     return f"{_marked(lost, 'rejected')} → {_marked(own, 'own')}"
 
 
-def _text_before(pool: Pool, pair: Pair) -> str:
+def _text_before(pool: Pool, pair: RejectedPair) -> str:
     trace, place = pool.trace_of(pair.row), pool.place(pair.row)
     row = trace.round_span(place.request).start + place.round
     position, accepted = (trace.tables["rounds"][k][row].as_py() for k in ("position", "accepted"))
@@ -47,7 +54,7 @@ def _text_before(pool: Pool, pair: Pair) -> str:
 
 def pair_bars(pool: Pool) -> go.Figure:
     title = "Most often rejected"
-    if why := why_no_rounds(pool) or (None if pool.rejected.any() else "No draft was rejected."):
+    if why := why_no_rejections(pool):
         return theme.missing(title, why)
     pairs, rows, distinct = rejected_pairs(pool)
     if not pairs:
@@ -77,10 +84,9 @@ def pair_bars(pool: Pool) -> go.Figure:
     return with_source(figure, pool, rows, "rejection")
 
 
-def _beside(row: int, one: Struggle) -> dict[str, Any]:
+def _beside(row: int, one: PoorRequest) -> dict[str, Any]:
     nothing = f"{one.kept_nothing:,} of {count_of(one.rounds, 'round')} kept nothing"
-    at = {"showarrow": False, "xref": "paper", "x": 1, "xanchor": "left", "xshift": 4, "y": row}
-    return at | {"text": f"<b>{number(one.length)}</b> · {nothing}"}
+    return margin_note(f"<b>{number(one.length)}</b> · {nothing}", row)
 
 
 def request_bars(pool: Pool) -> go.Figure:

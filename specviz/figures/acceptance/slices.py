@@ -9,13 +9,14 @@ import numpy as np
 import plotly.graph_objects as go
 
 from specviz.analysis.acceptance.pools import Pool
-from specviz.analysis.acceptance.slices import Estimate, Load, Slice, slice_of
+from specviz.analysis.acceptance.slices import BinMean, Load, Slice, slice_of
 from specviz.figures import theme
 from specviz.figures.parts import (
     HOVER,
     error_bars,
     interval_text,
     listed_axis,
+    margin_note,
     why_no_rounds,
     with_source,
 )
@@ -31,7 +32,7 @@ _BASELINE = {
 
 
 def why_not_sliced(pool: Pool, by: str) -> str | None:
-    """One value is no comparison, and is not drawn as one."""
+    """Say why this slice cannot be drawn, or return None if it can."""
     if why := why_no_rounds(pool):
         return why
     found = slice_of(pool, by)
@@ -57,38 +58,30 @@ def _frame(title: str, guide: str, found: Slice, unit: str) -> go.Figure:
     )  # fmt: skip
 
 
-def _points(
-    found: Slice, estimates: Sequence[Estimate], unit: str, shift: float = 0
-) -> dict[str, Any]:
+def _points(found: Slice, means: Sequence[BinMean], unit: str, shift: float = 0) -> dict[str, Any]:
     rows = {one.label: row for row, one in enumerate(found.lengths)}
     hovers = [
         f"<b>{theme.plain(one.label)}</b><br>{one.value:,.2f} {unit}<br>"
         f"{interval_text(one.interval, ',.2f')}<br>{_sample(one)}"
-        for one in estimates
+        for one in means
     ]
     return {
-        "y": [rows[one.label] + shift for one in estimates], "x": [one.value for one in estimates],
+        "y": [rows[one.label] + shift for one in means], "x": [one.value for one in means],
         "hovertext": hovers, "hovertemplate": HOVER,
-        "customdata": [list(one.place) for one in estimates],
+        "customdata": [list(one.place) for one in means],
     }  # fmt: skip
 
 
-def _sample(one: Estimate) -> str:
+def _sample(one: BinMean) -> str:
     return f"{count_of(one.rounds, 'round')}, {count_of(one.prompts, 'prompt')}"
 
 
-def _whiskers(estimates: Sequence[Estimate]) -> dict[str, Any]:
-    return error_bars([one.value for one in estimates], [one.interval for one in estimates])
-
-
-def _beside(text: str, y: float) -> dict[str, Any]:
-    """Annotations are set together, since Plotly validates all of them again for each one added."""
-    at = {"showarrow": False, "xref": "paper", "x": 1, "xanchor": "left", "xshift": 4, "y": y}
-    return at | {"text": text, "align": "left"}
+def _whiskers(means: Sequence[BinMean]) -> dict[str, Any]:
+    return error_bars([one.value for one in means], [one.interval for one in means])
 
 
 def length_by(pool: Pool, by: str) -> go.Figure:
-    """`by` is a key of `slices.DIMENSIONS`."""
+    """Draw the mean accepted length in each bin of `by`, a key of `slices.DIMENSIONS`."""
     title = "Accepted length"
     if why := why_not_sliced(pool, by):
         return theme.missing(title, why)
@@ -100,7 +93,7 @@ def length_by(pool: Pool, by: str) -> go.Figure:
         error_x=_whiskers(found.lengths), **_points(found, found.lengths, "tokens a round"),
     )  # fmt: skip
     figure.layout.annotations = [
-        _beside(f"<b>{one.value:.2f}</b><br>{_sample(one)}", row)
+        margin_note(f"<b>{one.value:.2f}</b><br>{_sample(one)}", row)
         for row, one in enumerate(found.lengths)
     ]
     return with_source(figure.update_layout(margin_r=_BESIDE_PX), pool, found.rows)
@@ -137,7 +130,9 @@ def time_by(pool: Pool, by: str) -> go.Figure:
             marker={"color": colour, "pattern": pattern}, error_x=_whiskers(series.times),
         )  # fmt: skip
         for y, one in zip(points["y"], series.times, strict=True):
-            notes.append(_beside(f"<b>{one.value:,.1f}</b> · {count_of(one.rounds, 'round')}", y))
+            notes.append(
+                margin_note(f"<b>{one.value:,.1f}</b> · {count_of(one.rounds, 'round')}", y)
+            )
         if series.baseline:
             figure.add_scatter(
                 name="Baseline step", mode="markers", marker=_BASELINE, legendrank=2000,

@@ -15,7 +15,7 @@ _LARGEST_N = 16
 
 
 def model_curve(payoff: Mapping[str, Any]) -> go.Figure:
-    """`payoff` is that part of `learn_data`."""
+    """Draw speedup against N, from the "payoff" entry of `learn_data`."""
     model, points = CostModel(**payoff["model"]), payoff["points"]
     sizes = list(range(1, max(_LARGEST_N, model.n) + 1))
     figure = theme.new_figure(

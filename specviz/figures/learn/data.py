@@ -44,7 +44,7 @@ class Pair:
 
 
 def _source(trace: Trace, lack: str = "") -> Json:
-    """`lack` says why this is not the reader's run."""
+    """Return a figure's source line. `lack` says why the reader's run could not be used."""
     return {
         "source": provenance.caption(trace.header) + ".",
         "run": provenance.run_label(trace.header),
@@ -80,7 +80,7 @@ def _opening(own: Pair, example: Pair) -> Json:
 
 
 def _passes(own: Pair, example: Pair) -> Json:
-    """A miniature's times would teach the wrong thing here."""
+    """Compare the time to verify one token and many. A miniature's times are never used."""
     real = own.times and not own.run.header.demonstration
     pair = own if real else example
     run, baseline = _needed(pair.times)
@@ -119,11 +119,13 @@ def _agreement(pair: Pair) -> Json | None:
 
 
 def _sampling(own: Pair, example: Pair) -> Json:
-    if found := rounds.open_choice(own.run, own.rows):
+    if found := rounds.uncertain_rejection(own.run, own.rows):
         found |= _source(own.run)
     else:
         lack = "has no rejection with probabilities" if own.rows else _no_drafts(own.run)
-        found = _needed(rounds.open_choice(example.run, example.rows)) | _source(example.run, lack)
+        found = _needed(rounds.uncertain_rejection(example.run, example.rows)) | _source(
+            example.run, lack
+        )
     return found | {"agreement": _agreement(own) or _agreement(example)}
 
 
@@ -163,7 +165,10 @@ def _positions(own: Pair, example: Pair) -> Json:
 
 
 def learn_data(own: Pair, example: Pair, miniatures: Mapping[str, Trace]) -> Json:
-    """`example` must have drafts, probabilities and a timed baseline."""
+    """Gather what each step of the explainer draws.
+
+    `example` fills in what `own` lacks, so it must have drafts, probabilities and a timed baseline.
+    """
     return {
         "glossary": GLOSSARY,
         "roofline": facts.ROOFLINE,

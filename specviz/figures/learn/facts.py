@@ -41,7 +41,10 @@ def method_facts(name: str) -> dict[str, Any]:
 
 
 def published_case() -> dict[str, Any]:
-    """High acceptance at a low speed, with a model through it and the best run of its sweep."""
+    """Describe the published run that had high acceptance and yet was slow.
+
+    Its cost model passes through that run and through the best run of the same sweep.
+    """
     best = next(
         best
         for best in catalogue.published_best()

@@ -44,7 +44,7 @@ def _prompt(trace: Trace, request: int) -> str:
 
 
 def _is_whole(row: Row) -> bool:
-    """Placed in the text, with every token known, and not disturbed by the end of the request."""
+    """Whether a round can be shown: its place and tokens are known, and none was cut."""
     odd = row["overrun"] or row["padded"] or row["cut_token_ids"] or not row["verified"]
     return bool(not odd and row["position"] and row["draft_token_ids"] and row["emitted_token_ids"])
 
@@ -62,7 +62,7 @@ def _wordiness(trace: Trace, tokens: Sequence[int]) -> float:
 
 
 def _merit(trace: Trace, row: Row) -> tuple[float, ...]:
-    """Best is a round of whole words with some kept, one rejected and some discarded."""
+    """Score a round as an example. The best has whole words kept, rejected and discarded."""
     kept, lost = row["accepted"], row["verified"] - row["accepted"]
     tokens = [*row["draft_token_ids"], *row["emitted_token_ids"]]
     visible = all(spell(trace, [token]).strip() for token in tokens)
@@ -70,7 +70,7 @@ def _merit(trace: Trace, row: Row) -> tuple[float, ...]:
 
 
 def _lead_in(trace: Trace, tokens: Sequence[int]) -> str:
-    """The end of the text so far, from the start of its line where that leaves enough to read."""
+    """Return the last words of the text so far, from the start of their line if possible."""
     text = spell(trace, tokens[-_CONTEXT_TOKENS:])
     line = text.rpartition("\n")[2]
     if line != text and len(line.split()) > 2:
@@ -94,7 +94,7 @@ def _described(trace: Trace, row: Row) -> Json:
 
 
 def passage(trace: Trace, rows: Sequence[Row], most: int = _ROUNDS_SHOWN) -> Json | None:
-    """The best round and its neighbours in the same answer. `start` is the best one's place."""
+    """Describe the best example round and its neighbours. `start` is its index among them."""
     if not rows:
         return None
     best = max(rows, key=lambda row: _merit(trace, row))
@@ -111,7 +111,7 @@ def passage(trace: Trace, rows: Sequence[Row], most: int = _ROUNDS_SHOWN) -> Jso
 
 
 def opening(trace: Trace) -> Json | None:
-    """The first tokens of the answer that reads most like prose, among the first few."""
+    """Return the first tokens of whichever early answer reads most like prose."""
     requests = range(min(len(trace.tables["requests"]), _ROUNDS_SHOWN))
     starts = {i: _request_cell(trace, i, "output_token_ids")[:_OPENING_TOKENS] for i in requests}
     starts = {i: tokens for i, tokens in starts.items() if tokens and _has_text(trace)}
@@ -122,7 +122,7 @@ def opening(trace: Trace) -> Json | None:
 
 
 def _alternatives(row: Row) -> dict[int, float]:
-    """The target's likeliest tokens where it refused a draft, if that draft is among them."""
+    """Return the target's likeliest tokens at a rejection, if the draft is among them."""
     slot, ids, probs = row["accepted"], row["top_token_ids"] or (), row["top_probs"] or ()
     if slot >= min(row["verified"], len(row["draft_token_ids"]), len(ids), len(probs)):
         return {}
@@ -131,8 +131,8 @@ def _alternatives(row: Row) -> dict[int, float]:
     return found if len(found) > 2 and row["draft_token_ids"][slot] in found else {}
 
 
-def open_choice(trace: Trace, rows: Sequence[Row]) -> Json | None:
-    """A rejection at which the target was in real doubt, with its odds scaled to add up to 1."""
+def uncertain_rejection(trace: Trace, rows: Sequence[Row]) -> Json | None:
+    """Describe the rejection where the target was least sure, with odds that add up to 1."""
 
     def doubt(row: Row) -> float:
         top = _alternatives(row)

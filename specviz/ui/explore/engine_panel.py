@@ -72,7 +72,10 @@ def _start(bench: Workbench, spec: Callable[[], EngineSpec]) -> None:
 
 
 def engine_panel(bench: Workbench) -> Callable[[], None] | None:
-    """Returns what gets an engine as the form stands, or None where none can be had."""
+    """Draw the panel. Returns a function that launches or attaches as the form says.
+
+    Returns None if the form is set to launch and vLLM is not installed.
+    """
     st.subheader("Engine", anchor=False)
     _running(bench)
     found = installation.find()

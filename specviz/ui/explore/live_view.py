@@ -33,7 +33,7 @@ class _Feed:
         self._sizes: list[int] = []
 
     def news(self, bench: Workbench) -> Trace:
-        """The answer so far, as soon as it has another round or another token's name."""
+        """Wait briefly for a new round or a new token's text, and return the answer so far."""
         until = time.monotonic() + _LONGEST_WAIT_S
         while True:
             trace = self.live.now()

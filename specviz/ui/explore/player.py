@@ -22,5 +22,5 @@ def show_player(
     start_round: int | None = None,
     on_gap: Callable[[], None] = lambda: None,
 ) -> None:
-    """`on_gap` is called when `data` continues rounds that the browser does not have."""
+    """Draw the player. It calls `on_gap` if `data` continues rounds that it never got."""
     _component(key="player", data=data | {"start_round": start_round}, on_gap_change=on_gap)

@@ -14,21 +14,17 @@ from specviz.ui.sources import runs
 _BOX, _RETURNED = "prompt", "returned_prompt"
 
 
-def _give_back(prompt: str) -> None:
-    """A prompt that could not be run goes back into the box."""
-    st.session_state[_BOX] = prompt
-
-
 def prompt_box(
     bench: Workbench,
     connect: Callable[[], None] | None,
     question: Callable[[str, bool], Question],
 ) -> None:
+    # A prompt that could not be run goes back into the box.
     if refused := st.session_state.pop(_RETURNED, None):
-        _give_back(refused[0])
+        st.session_state[_BOX] = refused[0]
     elif bench.error and bench.question and st.session_state.get("told") is not bench.question:
         st.session_state["told"] = bench.question
-        _give_back(bench.question.text)
+        st.session_state[_BOX] = bench.question.text
     with st.bottom:
         if error := refused[1] if refused else bench.error:
             text.notice(error, "error")

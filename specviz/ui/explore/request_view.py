@@ -49,7 +49,7 @@ def request_picker(trace: Trace, newest_first: bool = False) -> int:
 
 
 def show_figures(trace: Trace, request: int, live: bool = False) -> DeltaGenerator:
-    """The headline and the row of numbers under it, which is returned."""
+    """Draw a request's headline and the row of numbers under it, and return that row."""
     counts, facts = counts_of(trace, request), trace.request(request)
     waiting = live and not facts["output_token_ids"]
     text.headline("Reading the prompt…" if waiting else request_headline(trace, request))

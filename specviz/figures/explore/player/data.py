@@ -42,7 +42,7 @@ class _Speller:
         return self._known.get(token) or self._unnamed.format(token).encode()
 
     def _label(self, token: int | None, before: bytes) -> str:
-        """The token alone; with the bytes before it, where that completes a character."""
+        """Spell a token, together with the bytes before it if it completes their character."""
         data = self.bytes_of(token)
         try:
             (before + data).decode()
@@ -145,7 +145,10 @@ def _plain_answer(facts: Json, speller: _Speller) -> str:
 
 
 def player_data(trace: Trace, request: int = 0, live: bool = False, since: int = 0) -> Json:
-    """With `since`, only the rounds from that one on and their text, for `Player.extend`."""
+    """Describe one request for the player.
+
+    With `since`, only the rounds from that one on are described, for `Player.extend`.
+    """
     header, facts = trace.header, trace.request(request)
     speller = _Speller(trace, live)
     layout = _Layout(speller)
