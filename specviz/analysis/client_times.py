@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from specviz.analysis import latency
+from specviz.analysis.caching import per_trace
 from specviz.trace.columns import as_numpy, flattened, lengths
 from specviz.trace.model import Trace
 
@@ -24,9 +25,15 @@ def streams_of(trace: Trace, request: int | None = None) -> latency.Streams:
     return latency.Streams(sent_s, lengths(requests, "chunk_s"), *chunks)
 
 
+@per_trace
+def latency_of(trace: Trace, request: int | None = None) -> latency.Latency:
+    return latency.latency_of_streams(streams_of(trace, request))
+
+
 def were_buffered(trace: Trace) -> bool:
     """If so, only the end of each answer came when it really ended."""
-    return latency.is_buffered(streams_of(trace))
+    found = latency_of(trace)
+    return found.e2e_ms is not None and found.ttft_ms is None
 
 
 def notes(trace: Trace) -> list[str]:

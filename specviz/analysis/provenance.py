@@ -51,7 +51,7 @@ def demonstration_note(header: Header) -> str | None:
 
 
 def caption(header: Header) -> str:
-    engine = [f"vLLM {header.resolved.get('vllm_version', '')}".strip()]
+    engine = [f"vLLM {header.resolved.get('vllm_version') or ''}".strip()]
     if runner := header.resolved.get("runner"):
         engine.append(f"{runner} runner")
     return f"{run_label(header)} · measured on {hardware(header)}, {', '.join(engine)}"
@@ -67,7 +67,10 @@ def warnings(header: Header) -> list[str]:
 
 def limits(trace: Trace) -> list[str]:
     """What this trace's source cannot know."""
-    header, found = trace.header, []
+    # Imported here, since `doctor` uses this module where there is no pyarrow.
+    from specviz.analysis import client_times
+
+    header, found = trace.header, client_times.notes(trace)
     if header.level == "off":
         found.append(
             "Recorded without the probe, so rejected drafts, probabilities and step times are "

@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from specviz.analysis import provenance
 from specviz.analysis.acceptance.draft_lengths import schedule_of, short_drafts_note
+from specviz.analysis.caching import per_trace
+from specviz.analysis.client_times import latency_of
 from specviz.analysis.counts import COUNT_COLUMNS, Counts, count_rounds, emitted_per_step
-from specviz.analysis.latency import Latency, Streams, latency_of_streams
 from specviz.analysis.timing import decode_cost
-from specviz.trace.columns import as_numpy, flattened, lengths
+from specviz.trace.columns import lengths
 from specviz.trace.model import Trace
 
 _FROM_COUNTS = (
@@ -31,6 +31,7 @@ def _requests(trace: Trace, request: int | None) -> pa.Table:
     return table if request is None else table.slice(request, 1)
 
 
+@per_trace
 def counts_of(trace: Trace, request: int | None = None) -> Counts | None:
     """Count the rounds of a run or of one request, or else use the server's counters.
 
@@ -55,13 +56,6 @@ def tokens_per_step(trace: Trace, request: int | None = None) -> float | None:
     span = _span(trace, request)
     emitted, overrun = (trace.column("rounds", name)[span] for name in ("emitted", "overrun"))
     return emitted_per_step(emitted, overrun)
-
-
-def latency_of(trace: Trace, request: int | None = None) -> Latency:
-    requests = _requests(trace, request)
-    sent_s = np.where(as_numpy(requests["error"].is_null()), as_numpy(requests["sent_s"]), np.nan)
-    chunks = (flattened(requests, name) for name in ("chunk_s", "chunk_tokens"))
-    return latency_of_streams(Streams(sent_s, lengths(requests, "chunk_s"), *chunks))
 
 
 def by_verified_position(counts: Counts | None) -> dict[str, Any]:

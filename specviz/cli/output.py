@@ -8,12 +8,12 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from functools import cached_property
+from itertools import zip_longest
+from typing import Any
 
-from rich import box
 from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -57,11 +57,15 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
-class _Column(NamedTuple):
-    heading: str
-    cells: Sequence[str]
+class _Column:
+    def __init__(self, heading: str, cells: Sequence[str]) -> None:
+        self.heading, self.cells = heading, cells
 
-    @property
+    @cached_property
+    def whole_width(self) -> int:
+        return max(map(cell_len, self.cells))
+
+    @cached_property
     def least_width(self) -> int:
         """At this width no short cell is broken, such as a number and its unit, and no word."""
         short = [cell for cell in self.cells if cell_len(cell) <= _UNBROKEN_CELL]
@@ -73,13 +77,13 @@ def print_table(rows: Iterable[Sequence[object]], columns: Sequence[str] = ()) -
     """A table too wide for the terminal comes in parts, each led by its first column."""
     cells = list(zip(*([plain(cell) for cell in row] for row in rows), strict=True))
     whole = [_Column(columns[i] if columns else "", column) for i, column in enumerate(cells)]
-    console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)
-    for place, part in enumerate(_parts(whole, console.width) if whole else ()):
-        table = _table(part, _widths(part, console.width))
-        lines = console.render_lines(table, pad=False)
-        if place:
-            print()
-        print("\n".join("".join(piece.text for piece in line).rstrip() for line in lines))
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _PIPE_WIDTH
+    widths = [max(column.whole_width, cell_len(column.heading)) for column in whole]
+    if whole and _room_left(widths, width) >= 0:
+        print("\n".join(_lines(whole, widths)))
+    elif whole:
+        parts = ("\n".join(_lines(part, _widths(part, width))) for part in _parts(whole, width))
+        print("\n\n".join(parts))
 
 
 def _room_left(widths: Sequence[int], width: int) -> int:
@@ -100,7 +104,7 @@ def _parts(columns: Sequence[_Column], width: int) -> Iterator[list[_Column]]:
 def _widths(columns: Sequence[_Column], width: int) -> list[int]:
     """Spare room goes to whole cells, then to headings in two lines, and then in one."""
     widths = [column.least_width for column in columns]
-    for_cells = [max(map(cell_len, column.cells)) for column in columns]
+    for_cells = [column.whole_width for column in columns]
     for_headings = [cell_len(column.heading) for column in columns]
     for wanted in (for_cells, [min(w, w // 2 + 1) for w in for_headings], for_headings):
         for i in sorted(range(len(widths)), key=wanted.__getitem__):
@@ -108,17 +112,28 @@ def _widths(columns: Sequence[_Column], width: int) -> list[int]:
     return widths
 
 
-def _table(columns: Sequence[_Column], widths: Sequence[int]) -> Table:
-    ruled = sys.stdout.isatty()
-    table = Table(
-        box=box.SIMPLE_HEAD if ruled else None,
-        show_header=any(column.heading for column in columns),
-        show_edge=False,
-        padding=(0, _GAP - ruled, 0, 0),  # A box puts one space of its own between columns.
-        pad_edge=False,
-    )
-    for column, width in zip(columns, widths, strict=True):
-        table.add_column(Text(column.heading), width=width, overflow="fold")
+def _lines(columns: Sequence[_Column], widths: Sequence[int]) -> Iterator[str]:
+    """Rich's Table would do this, but takes a millisecond a cell, and a comparison has 100,000."""
+    if any(column.heading for column in columns):
+        # A heading of several lines ends level with the others.
+        headings = [
+            _folded(c.heading, width)[::-1] for c, width in zip(columns, widths, strict=True)
+        ]
+        for line in reversed(list(zip_longest(*headings, fillvalue=""))):
+            yield _aligned(line, widths)
+        if sys.stdout.isatty():
+            yield "─" * (sum(widths) + _GAP * (len(widths) - 1))
     for row in zip(*(column.cells for column in columns), strict=True):
-        table.add_row(*map(Text, row))
-    return table
+        for line in zip_longest(*map(_folded, row, widths), fillvalue=""):
+            yield _aligned(line, widths)
+
+
+def _folded(cell: str, width: int) -> list[str]:
+    if cell.isprintable() and cell_len(cell) <= width:
+        return [cell]
+    return [line.plain.rstrip() for line in Text(cell).wrap(Console(), width, overflow="fold")]
+
+
+def _aligned(cells: Sequence[str], widths: Sequence[int]) -> str:
+    pairs = zip(cells, widths, strict=True)
+    return "".join([cell + " " * (width + _GAP - cell_len(cell)) for cell, width in pairs]).rstrip()

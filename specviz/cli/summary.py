@@ -61,10 +61,17 @@ def run(options: argparse.Namespace) -> int:
             f"specviz compare {options.file}"
         )
     if _is_trace(options.file) and not (options.later or options.labels):
-        print_summary(read_trace(options.file), options.json)
+        trace = read_trace(options.file)
     else:
-        _summarise_any(options)
-    return 0
+        from specviz.cli import summary_imported
+
+        runs = summary_imported.load_one(options.file, options.later, options.labels)
+        if not runs.traces:
+            summary_imported.print_runs(runs, options.json)
+            return 0
+        trace = runs.traces[0]
+    print_summary(trace, options.json)
+    return 0 if trace.header.complete else 1
 
 
 def _is_trace(path: Path) -> bool:
@@ -75,13 +82,3 @@ def _is_trace(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return is_trace(file.read(64))
-
-
-def _summarise_any(options: argparse.Namespace) -> None:
-    from specviz.cli import summary_imported
-
-    runs = summary_imported.load_one(options.file, options.later, options.labels)
-    if runs.traces:
-        print_summary(runs.traces[0], options.json)
-    else:
-        summary_imported.print_runs(runs, options.json)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
 from specviz import catalogue, methods
@@ -31,6 +32,11 @@ class Launch(NamedTuple):
         return " \\\n".join(lines)
 
 
+@cache
+def _catalogue() -> dict[str, catalogue.Target]:
+    return {target.name: target for target in catalogue.targets()}
+
+
 def launch_of(cell: Cell | None) -> Launch | None:
     """The command that was measured; failing that, one put together from the row."""
     if cell is None or cell.first.served_by != VLLM:
@@ -43,7 +49,7 @@ def launch_of(cell: Cell | None) -> Launch | None:
         return None
     fields = {"model": target, "method": cell.method, "draft": draft, "n": cell.n or None}
     note = "No command was recorded, so this one holds only the model and the speculative config."
-    known = next((t for t in catalogue.targets() if t.name == target), None)
+    known = _catalogue().get(target)
     if known and known.hardware == cell.setting.hardware and cell.method in known.methods:
         fields = known.settings(cell.method, cell.n or None) | ({"draft": draft} if draft else {})
         note = f"No command was recorded; the other flags are the catalogue's for {known.hardware}."

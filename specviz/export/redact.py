@@ -14,17 +14,18 @@ import pyarrow as pa
 from specviz.export.redact_header import REDACTED, Aliases, redacted_header
 from specviz.export.redact_ids import blank_tokens, stand_ins
 from specviz.trace.model import Trace
+from specviz.wire import PHASES
 
-_PHASES = ("prepare", "verify", "sample", "draft", "probe")
 _KEPT = {
     "requests": (
         "request", "choice", "turn", "foreign", "temperature", "prompt_tokens", "cached_tokens",
-        "sent_s", "chunk_s", "chunk_tokens", "server_accepted", "server_drafted", "level",
+        "sent_s", "chunk_s", "chunk_tokens", "server_accepted", "server_drafted",
+        "server_verified", "level",
     ),
     "steps": (
         "step", "engine", "index", "after_idle", "start_s", "host_start_s", "output_ms",
         "batch_size", "tokens", "prefill_tokens", "longest_context",
-        *(f"{clock}{phase}_ms" for clock in ("", "host_") for phase in _PHASES),
+        *(f"{clock}{phase}_ms" for clock in ("", "host_") for phase in PHASES),
     ),
     "rounds": (
         "request", "step", "position", "context_len", "scheduled", "drafted", "verified",

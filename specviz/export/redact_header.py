@@ -14,7 +14,7 @@ REDACTED = "[redacted]"
 
 _HEADER = {
     "format", "version", "specviz_version", "created", "source", "method", "level", "finished",
-    "num_speculative_tokens", "dropped", "server_counters",
+    "num_speculative_tokens", "dropped", "server_counters", "client",
 }  # fmt: skip
 _RESOLVED = (
     "vllm_version", "torch_version", "rocm_version", "cuda_version", "device_type", "device",
@@ -25,8 +25,7 @@ _RESOLVED = (
     "draft_max_model_len", "max_num_seqs", "max_num_batched_tokens", "draft_sample_method",
     "rejection_sample_method", "adaptive_verification", "n_per_batch_size", "weights_gib",
     "kv_cache_tokens", "chat_template", "target_distribution", "drafter_distribution",
-    "why_no_probs", "probs_kernel",
-    "compilation_mode",
+    "why_no_probs", "probs_kernel", "compilation_mode", "proxy_hides_routes",
 )  # fmt: skip
 _SAMPLING = (
     "max_tokens", "max_new_tokens", "temperature", "top_p", "top_k", "min_p", "seed", "n",

@@ -1,4 +1,4 @@
-"""Finds the baseline that each speculative run is held to. Nothing else in specviz does."""
+"""Finds the baseline that each speculative run is held to, for every speedup that is shown."""
 
 from __future__ import annotations
 

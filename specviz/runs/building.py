@@ -86,7 +86,6 @@ def _facts_of(trace: Trace) -> dict[str, Any]:
         "id": _digest(header.created, header.model, header.method, first),
         "finished": header.finished,
         "lossy": methods.lossy(resolved, row["command"]),
-        "verified": getattr(header.server_counters, "verified", None),
         "baseline_variant": wanted or "",
         "prompts_id": prompts_id,
         "setup": {name: value for name, value in setup.items() if name not in _INCIDENTAL},
@@ -104,15 +103,16 @@ def _prompts_of(trace: Trace) -> tuple[str, str | None]:
     requests = trace.tables["requests"].select(["prompt", "sampling", "prompt_tokens"])
     if not opening.all():
         requests = requests.filter(opening)
-    prompts = sorted(requests["prompt"].fill_null("").unique().to_pylist())
-    texts = hashlib.sha256(json.dumps(prompts).encode()).hexdigest()
-    description = f"{count_of(len(prompts), 'prompt')} #{texts[:6]}"
+    prompts = sorted(requests["prompt"].fill_null("").cast("binary").unique().to_pylist())
+    texts = hashlib.sha256(b"\0".join(prompts))
+    description = f"{count_of(len(prompts), 'prompt')} #{texts.hexdigest()[:6]}"
     if trace.header.redacted or not any(prompts):
         return description, None
     # The same words with a history, tools or a schema are another prompt set.
-    constrained = pc.any(pc.match_substring_regex(requests["sampling"], _CONSTRAINED)).as_py()
+    settings = requests["sampling"].unique()
+    constrained = pc.any(pc.match_substring_regex(settings, _CONSTRAINED)).as_py()
     longest = pc.max(requests["prompt_tokens"]).as_py()
-    return description, _digest(texts, bool(constrained), longest)
+    return description, _digest(texts.hexdigest(), bool(constrained), longest)
 
 
 def _workload_of(trace: Trace, row: Mapping[str, Any]) -> Workload:
@@ -183,7 +183,6 @@ def run_of_import(run: Imported, name: str, inputs: tuple[str, ...], measured: I
         **_known_columns(row),
         served_by=run.served_by,
         lossy=imported_figures.lossy(run),
-        verified=run.tally.verified,
         baseline_variant=run.variant,
         setup=_setup_of(row) | {k: str(v) for k, v in settings.items() if v not in (None, "")},
         resolved=resolved,

@@ -28,7 +28,10 @@ def counts_of(tally: Tally) -> Counts | None:
     if not tally.rounds or tally.drafted is None or tally.accepted is None:
         return None
     kept = tally.accepted if tally.emitted is None else max(0, tally.emitted - tally.rounds)
-    return Counts(tally.rounds, tally.drafted, kept, tally.accepted_at or ())
+    kept_at = tally.accepted_at or ()
+    return Counts(
+        tally.rounds, tally.drafted, kept, kept_at, None, tally.verified_at, tally.verified
+    )
 
 
 def acceptance_of(source: Imported | Window) -> Acceptance:
@@ -39,11 +42,7 @@ def acceptance_of(source: Imported | Window) -> Acceptance:
     if tally.accepted is not None and tally.drafted:
         rate = ratio(tally.accepted, tally.drafted)
     shares = (counts and counts.per_position) or list(printed.per_position or ())
-    conditional = conditional_shares(shares)
-    for position, verified in enumerate((tally.verified_at or ())[: len(shares)]):
-        # Which of the rounds that reached this position also verified it is not counted.
-        if verified < (tally.rounds or 0):
-            conditional[position] = None
+    conditional = (counts and counts.conditional) or conditional_shares(shares)
     return Acceptance(length, rate, shares or None, conditional or None)
 
 

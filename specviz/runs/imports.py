@@ -39,7 +39,7 @@ def imported_runs(
     runs_in = Counter(part.inputs[-1] for part in parts)
     runs, notes = [], []
     for part, run in zip(parts, labelled, strict=True):
-        name = names[part.inputs[-1]]
+        name = " to ".join(names[key] for key in part.inputs)
         if runs_in[part.inputs[-1]] > 1:
             name += f", line {run.line}"
         assumed = []

@@ -104,8 +104,6 @@ class Run:
     resolved: Mapping[str, Any] = field(default_factory=dict)
     workload: Workload = field(default_factory=Workload)
     tokens_per_decode_step: float | None = None
-    # The drafts that the target was shown, where a source without rounds states that.
-    verified: int | None = None
 
     # The counts of the whole run, and the same split by engine and by window of time.
     counts: Counts | None = None

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+
+_RATES = np.linspace(0, 1, 1001)
 
 
 @dataclass(frozen=True)
@@ -52,10 +55,14 @@ def estimate(points: Sequence[Point], n: int, relative: bool) -> Prediction:
 
 def constant_rate_curve(accepted: float, n: int) -> tuple[float, ...]:
     """The curve q, q², ... that accepts this many drafts a round, for runs that give no curve."""
-    positions = np.arange(1, n + 1)
-    rates = np.linspace(0, 1, 1001)
-    rate = np.interp(accepted, (rates[:, None] ** positions).sum(axis=1), rates)
-    return tuple((rate**positions).tolist())
+    rate = float(np.interp(accepted, _accepted_at_each_rate(n), _RATES))
+    return tuple(rate**position for position in range(1, n + 1))
+
+
+@cache
+def _accepted_at_each_rate(n: int) -> np.ndarray:
+    accepted: np.ndarray = (_RATES[:, None] ** np.arange(1, n + 1)).sum(axis=1)
+    return accepted
 
 
 def _between(below: Point, above: Point, n: int) -> Prediction:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
-
-import numpy as np
 
 from specviz.analysis.advisor.speedup_model import Point, constant_rate_curve
 from specviz.runs.cells import Cell, pooled_rate
@@ -50,8 +49,11 @@ def _line(cells: list[Cell]) -> Line:
                 by_n[cell.n][run] = speedups[run]
             elif run.output_tok_s and (baseline_tok_s or not speedups):
                 by_n[cell.n][run] = run.output_tok_s / (baseline_tok_s or 1)
+    keys = {key: getattr(cells[0].first, key) for key in LINE_KEYS}
+    if loss := cells[0].first.lossy:
+        keys["variant"] = ", ".join(filter(None, [loss.label, keys["variant"]]))
     return Line(
-        keys={key: getattr(cells[0].first, key) for key in LINE_KEYS},
+        keys=keys,
         points=tuple(_point(n, by_n[n]) for n in sorted(by_n)),
         has_baseline=bool(speedups),
         has_positions=all(any(map(_has_positions, runs)) for runs in by_n.values()),
@@ -75,7 +77,7 @@ def _point(n: int, speed_of: dict[Run, float]) -> Point:
 
 def _has_positions(run: Run) -> bool:
     shares = run.per_position_acceptance or ()
-    return len(shares) == run.num_speculative_tokens and bool(np.isfinite(shares).all())
+    return len(shares) == run.num_speculative_tokens and all(map(math.isfinite, shares))
 
 
 def _kept(run: Run) -> tuple[float, ...] | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from specviz.analysis import provenance, setup_diff
+from specviz.analysis import client_times, provenance, setup_diff
 from specviz.formatting import count_of, short_name
 from specviz.runs.baselines import is_workload
 from specviz.runs.cells import Cell
@@ -57,7 +57,9 @@ def obstacle(cell: Cell) -> str | None:
 def cautions(cell: Cell) -> Iterator[str]:
     """Each goes after the cell's label and a colon."""
     for trace in cell.traces:
-        yield from provenance.warnings(trace.header) if trace.header.finished else ()
+        if trace.header.finished:
+            yield from provenance.warnings(trace.header)
+        yield from client_times.notes(trace)
     if any(trace.header.level == "probs" for trace in cell.traces):
         yield "Timed while recording probabilities, which slows a run; use --level tokens."
     if cell.first.lossy and not cell.first.lossy.sets_acceptance:

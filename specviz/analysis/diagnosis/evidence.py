@@ -51,7 +51,6 @@ class Evidence:
         self.n, self.draft_model = run.num_speculative_tokens or None, run.draft_model
         self.demonstration, self.workload = run.demonstration, run.workload
         self.tokens_per_step = None if run.source == "table" else run.tokens_per_step
-        self.verified = sum(one.verified or 0 for one in runs) or None
         self.ttft = run.distributions.get("ttft_ms", Spread())
         # What the engine resolved, under the keys of a trace's `Header.resolved`.
         self.setup = {**run.resolved, "command": run.command, "hardware": run.hardware}
@@ -68,6 +67,7 @@ class Evidence:
         pool = Pool(self.traces, tuple(range(len(self.traces))))
         self.pool = pool if with_rounds else None
         self.counts = pool.counts if len(traces) > 1 else run.counts
+        self.verified = self.counts.verified if self.counts else None
         self.per_position = run.per_position_acceptance or ()
         self.accepted_length = Cell(list(runs)).accepted_length or _rough_length(run)
         if len(traces) > 1 and self.counts:
@@ -79,21 +79,20 @@ class Evidence:
 
     @property
     def drafting(self) -> methods.Drafting:
-        looks_up = (self.method or "").startswith(("ngram", "suffix"))
-        return "lookup" if looks_up else methods.describe(self.method).drafting
+        return methods.describe(self.method).drafting
 
     @property
     def n_varies(self) -> bool:
         """Then a position is also empty wherever it was not drafted or not verified."""
         if self.setup.get("n_per_batch_size") or self.setup.get("adaptive_verification"):
             return True
-        counts, width = self.counts, len(self.per_position)
         if self.drafting == "lookup":
             return True
-        return bool(
-            counts
-            and min(counts.drafted, self.verified or counts.drafted) < 0.9 * counts.rounds * width
-        )
+        counts = self.counts
+        if counts is None:
+            return False
+        verified = counts.verified or counts.drafted
+        return verified < 0.9 * counts.rounds * len(self.per_position)
 
     @property
     def prompt_tokens(self) -> float | None:

@@ -212,9 +212,10 @@ def _picked_inputs(tables: dict[str, str]) -> list[Input]:
 def say_missing(count: int) -> None:
     """A run that is gone would otherwise change the answer in silence."""
     if count:
+        verb = "is" if count == 1 else "are"
         text.notice(
-            f"This address names {count_of(count, 'more run')} than the library holds now, so the "
-            "page may not show what it did. Look under Recently deleted on the Traces page.",
+            f"{count_of(count, 'run')} that this address names {verb} no longer in the library, "
+            "and left out here. Look under Recently deleted on the Traces page.",
             "warning",
         )
 

@@ -13,7 +13,7 @@ from specviz.errors import InputError
 from specviz.importers import saved
 from specviz.library import cache
 from specviz.runs.inputs import Input
-from specviz.trace.model import Trace
+from specviz.runs.run_set import RunSet
 from specviz.ui import address, diagnosis, shell, text
 from specviz.ui.charts import show_figure
 from specviz.ui.export_menu import export_menu
@@ -36,7 +36,7 @@ def show_entry(entry: LibraryItem, entries: Sequence[LibraryItem]) -> None:
         text.headline("This file cannot be opened.")
         _title(entry)
         text.notice(str(error), "error")
-        _actions(entry, [], {})
+        _actions(entry)
         _stored(entry, [])
         return
     if contents:
@@ -44,7 +44,7 @@ def show_entry(entry: LibraryItem, entries: Sequence[LibraryItem]) -> None:
     else:
         text.headline("No cell of this sweep has finished, so there is nothing to judge yet.")
         _title(entry)
-        _actions(entry, [], {})
+        _actions(entry)
 
 
 def _diagnosed(entry: LibraryItem, contents: list[Input], others: Sequence[LibraryItem]) -> None:
@@ -57,7 +57,7 @@ def _diagnosed(entry: LibraryItem, contents: list[Input], others: Sequence[Libra
         text.headline("These cannot be read as runs.")
         _title(entry)
         text.notice(str(error), "error")
-        _actions(entry, contents, {})
+        _actions(entry)
         _together_box(others, together)
         return
     found = diagnosis.diagnosis_of(runs)
@@ -71,7 +71,7 @@ def _diagnosed(entry: LibraryItem, contents: list[Input], others: Sequence[Libra
     run = library_figures.pick_run(own) if own else None
     figures = library_figures.figures_of(run) if run else {}
     with action_row:
-        _actions(entry, contents, figures)
+        _actions(entry, runs, together, figures)
     if run:
         library_figures.show_numbers(run)
     with st.container(key="library_findings"):
@@ -94,9 +94,13 @@ def _title(entry: LibraryItem) -> None:
     )
 
 
-def _links(entry: LibraryItem) -> None:
+def _links(entry: LibraryItem, together: Sequence[LibraryItem]) -> None:
+    """Compare and Acceptance open with all that is diagnosed together here, if they can pick it."""
     data = "opened" if entry.key.startswith("opened/") else entry.key
-    place = {"run": entry.key} if entry.is_trace else {"data": data}
+    place: dict[str, str | list[str]] = {"run": entry.key} if entry.is_trace else {"data": data}
+    items = [entry, *together]
+    if together and all(one.is_trace or one.key.startswith("table/") for one in items):
+        place |= {"data": "picked", "item": [one.key for one in items]}
     pages = ("explore", "learn", "acceptance", "compare", "profile")
     with st.popover("Open in", icon=":material/open_in_new:", key=f"links/{entry.key}"):
         for page in pages if entry.is_trace else ("compare", "acceptance"):
@@ -119,16 +123,17 @@ def _stored(entry: LibraryItem, contents: Sequence[Input]) -> None:
 
 
 def _actions(
-    entry: LibraryItem, contents: Sequence[Input], figures: Mapping[str, go.Figure]
+    entry: LibraryItem,
+    runs: RunSet | None = None,
+    together: Sequence[LibraryItem] = (),
+    figures: Mapping[str, go.Figure] | None = None,
 ) -> None:
-    traces = [one.content for one in contents if isinstance(one.content, Trace)]
     with st.container(horizontal=True, vertical_alignment="center"):
-        if contents or (entry.is_sweep and not entry.damage):
-            _links(entry)
-        copies = {title: partial(go.Figure, figure) for title, figure in figures.items()}
-        export_menu(
-            traces, figures=copies, key="library_export", about="" if traces else entry.name
-        )
+        if runs or (entry.is_sweep and not entry.damage):
+            _links(entry, together)
+        if runs:
+            copies = {title: partial(go.Figure, one) for title, one in (figures or {}).items()}
+            export_menu(runs, figures=copies, key="library_export", about=entry.name)
         if entry.own:
             with st.popover("Name and notes", icon=":material/edit:", key=f"label/{entry.key}"):
                 edits.label_fields(entry)

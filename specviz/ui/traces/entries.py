@@ -149,10 +149,13 @@ def _about_import(given: Input) -> str:
 
 def setup_of(run: Run) -> str:
     """The model, the method and N, as far as they are known."""
-    n = run.num_speculative_tokens
-    method = [run.method != UNKNOWN_METHOD and describe(run.method).label, n and f"N={n}"]
-    model = run.target != UNKNOWN_MODEL and short_name(run.target)
-    return " · ".join(filter(None, [model or "", ", ".join(part for part in method if part)]))
+    model = "" if run.target == UNKNOWN_MODEL else short_name(run.target)
+    how = [] if run.method == UNKNOWN_METHOD else [describe(run.method).label]
+    if run.lossy:
+        how.append(run.lossy.label)
+    if run.num_speculative_tokens:
+        how.append(f"N={run.num_speculative_tokens}")
+    return " · ".join(filter(None, [model, ", ".join(how)]))
 
 
 def _imports(owner: bool) -> Iterator[LibraryItem]:

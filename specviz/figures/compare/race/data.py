@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from specviz import methods
-from specviz.analysis import provenance
+from specviz.analysis import client_times, provenance
 from specviz.analysis.compare.deliveries import asked_alike, deliveries_of
 from specviz.analysis.near_ties import first_difference
 from specviz.analysis.states import slots_of
@@ -54,6 +54,9 @@ def race_data(lanes: Sequence[Lane], requests: Sequence[int]) -> Json:
         raise InputError(f"A race takes 2 to {MOST_LANES} runs. Choose that many.")
     facts = [lane.trace.request(request) for lane, request in zip(lanes, requests, strict=True)]
     headers = [lane.trace.header for lane in lanes]
+    timed = "timed at the client"
+    if buffered := [lane.label for lane in lanes if client_times.were_buffered(lane.trace)]:
+        timed += f"; a proxy held up the tokens of {', '.join(buffered)}, so only its end is true"
     redacted = any(header.redacted for header in headers)
     why_not = "Redacted runs have no text to align." if redacted else _why_not_aligned(facts)
     return {
@@ -62,7 +65,7 @@ def race_data(lanes: Sequence[Lane], requests: Sequence[int]) -> Json:
         "source": theme.source_line(
             "measured",
             map(provenance.hardware, headers),
-            f"one request of each of {count_of(len(lanes), 'run')}, timed at the client",
+            f"one request of each of {count_of(len(lanes), 'run')}, {timed}",
             any(header.demonstration for header in headers),
         ),
         "placed": not any(header.demonstration for header in headers),
