@@ -80,6 +80,7 @@ def read_runs(pasted: Pasted) -> list[Imported]:
         raise InputError(problems[0])
     pasted.check_runs(len(runs))
     runs = [run if run.method else replace(run, notes=(*run.notes, *problems)) for run in runs]
+    runs = [replace(run, notes=(*run.notes, *sorted(pasted.notes))) for run in runs]
     return privacy.scrubbed(sorted(_joined(runs), key=lambda run: run.line), secrets)
 
 

@@ -28,14 +28,23 @@ _LOOSE = re.compile(
 
 
 def objects(pasted: Pasted, wanted: Callable[[Record], bool]) -> list[Found]:
-    """The wanted objects at any depth, each with the line on which its document starts."""
+    """Return the wanted objects at any depth, each with the line on which its document starts."""
     found: list[Found] = []
-    if (raw := pasted.json_text()) is not None:
-        found, whole = _search(raw, _line_counter(raw), wanted, pasted)
-        if pasted.sifted or (found and whole):
-            return found
-    unwrapped = Joined(pasted.lines, end="")
-    return max(_search(unwrapped.text, unwrapped.number_at, wanted, pasted)[0], found, key=len)
+    broken: list[int] = []
+    raw = pasted.json_text()
+    if raw is not None:
+        found, broken = _search(raw, _line_counter(raw), wanted, pasted)
+    if raw is None or (not pasted.sifted and (broken or not found)):
+        # The JSON may have been wrapped, or have a prefix on each line.
+        cleaned = Joined(pasted.lines, end="")
+        again = _search(cleaned.text, cleaned.number_at, wanted, pasted)
+        if len(again[0]) >= len(found):
+            found, broken = again
+    if found and broken:
+        pasted.notes.add(
+            f"The JSON that starts on line {broken[0]} is not valid, and was left out."
+        )
+    return found
 
 
 def loose_objects(pasted: Pasted, wanted: Callable[[Record], bool]) -> list[Found]:
@@ -76,12 +85,14 @@ def _line_counter(text: str) -> Callable[[int], int]:
 
 def _search(
     text: str, line_at: Callable[[int], int], wanted: Callable[[Record], bool], pasted: Pasted
-) -> tuple[list[Found], bool]:
-    """Also says whether every document could be read."""
+) -> tuple[list[Found], list[int]]:
+    """Return the wanted objects in `text`, and the lines on which a broken document starts."""
     if sum(map(text.count, ",[{")) > MAX_VALUES:
         raise InputError(f"{pasted.name} holds more than {MAX_VALUES:,} values. Give a part of it.")
-    found, position, failures = list[Found](), 0, 0
-    while failures < _MOST_FAILURES and (start := _START.search(text, position)):
+    found: list[Found] = []
+    broken: list[int] = []
+    position = 0
+    while len(broken) < _MOST_FAILURES and (start := _START.search(text, position)):
         line = line_at(start.start())
         try:
             document, position = _DECODER.raw_decode(text, start.start())
@@ -92,8 +103,9 @@ def _search(
                 "Give the file as the tool wrote it."
             ) from None
         except ValueError as error:
-            position, failures = max(start.end(), getattr(error, "pos", 0)), failures + 1
-    return found, not failures
+            position = max(start.end(), getattr(error, "pos", 0))
+            broken.append(line)
+    return found, broken
 
 
 def _within(value: Any, wanted: Callable[[Record], bool], depth: int) -> Iterator[Record]:

@@ -13,7 +13,8 @@ from typing import IO, cast
 
 from specviz.errors import InputError
 from specviz.importers.text import MIB, check_size, detect
-from specviz.trace.file import HEADER_MEMBER, is_trace
+from specviz.trace.file import is_trace
+from specviz.trace.header import HEADER_MEMBER
 
 MAX_UNPACKED_BYTES = 256 * MIB
 

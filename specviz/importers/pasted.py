@@ -31,6 +31,7 @@ class Pasted:
         """`stream` must be unpacked and seekable, and stay open while this is in use."""
         self.name, self._stream, self._seen = name, stream, set[str]()
         self.lines: list[Line] = []
+        self.notes: set[str] = set()
         stream.seek(0)
         # Tools and shells write Unicode, so a stray byte in a log is damage, not another encoding.
         self._encoding = detect(stream.read(4096), UNICODE)["encoding"] or "utf-8"

@@ -68,7 +68,8 @@ def decode(data: bytes, name: str, notes: list[str] | None = None) -> str:
     encoding = detect(data)["encoding"] or "utf-8"
     text = data.decode(encoding, "replace")
     if "\0" in text:
-        raise InputError(f"{name} is not text. Save it as UTF-8.")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{name} is not text: line {line} holds a zero byte. Save it as UTF-8.")
     if notes is not None and not encoding.startswith(("utf", "ascii")):
         notes.append(f"The file is not UTF-8. It was read as {encoding}; check its letters.")
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")

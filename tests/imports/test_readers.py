@@ -145,7 +145,8 @@ def test_responses_pool_from_a_stream_or_as_python_prints_them():
 def test_speculators_table_and_report_agree(separators):
     table = "subset,num_drafts,num_draft_tokens,num_accepted_tokens,acceptance_length,"
     table += "acceptance_at_pos_0,acceptance_at_pos_1\nmaths,200.0,400.0,250.0,2.25,0.75,0.5\n"
-    table += "chat,10.0,20.0,3.0,1.3,0.2,0.1\n"
+    table += "chat,10.0,20.0,3.0,1.3,0.2,0.1\nTotal,210,420,253,3.55,0.95,0.6\n```\n"
+    table = table.replace("num_drafts", "Num Drafts")
     maths, chat = runs_of(table.translate(str.maketrans(",.", separators)))
     printed = one(made.SPECULATORS)
     assert maths.tally == printed.tally == Tally(200, 400, 250, (150, 100))
@@ -156,6 +157,13 @@ def test_speculators_table_and_report_agree(separators):
 def test_a_results_keys_as_a_markdown_list(form):
     lines = [form.format(*pair) for pair in json.loads(KINDS["bench_json"]).items()]
     assert made.figures("\n".join(["We got:", *lines])) == made.figures(KINDS["bench_json"])
+
+
+def test_a_broken_result_among_whole_ones_is_named():
+    whole = KINDS["bench_json"]
+    first, last = runs_of(f"{whole}\n{whole[:-1]},}}\n{whole}\n")
+    assert (first.line, last.line) == (1, 3)
+    assert "line 2 is not valid" in first.notes[0]
 
 
 def test_positions_alone_give_the_accepted_length():

@@ -9,11 +9,15 @@ from specviz.errors import InputError
 from specviz.importers.imported import Imported, Printed, Tally, Workload
 from specviz.importers.numerals import parse_number
 from specviz.importers.pasted import Pasted
+from specviz.importers.result_columns import is_unknown
 from specviz.importers.tables import find_table
 from specviz.importers.tallies import amount, from_report, label, numbered, shares, whole
-from specviz.importers.text import key_of, quoted
+from specviz.importers.text import folded, key_of, quoted
 
-MARKS = ("num_drafts", "Num draft", "Num accepted", "Acceptance length", "Position ", "] Starting")
+MARKS = (
+    "num_drafts", "NUM_DRAFTS", "Num_Drafts", "Num Drafts", "Num draft", "Num accepted",
+    "Acceptance length", "Position ", "] Starting",
+)  # fmt: skip
 
 _FIELD = re.compile(
     r"(Num\s(?:drafts|draft\stokens|accepted\stokens)|Acceptance\slength|Position\s\d{1,3})"
@@ -46,7 +50,11 @@ def _table_rows(pasted: Pasted) -> Iterator[Report]:
         raise InputError(f"{pasted.name} is too long for a table of subsets. Give a part of it.")
     keys = [key_of(cell).replace("acceptanceatpos", "position") for cell in table.header]
     for line, cells in table.rows():
-        yield line, {key: cell for key, cell in zip(keys, cells, strict=True) if cell.strip()}
+        row = zip(keys, map(str.strip, cells), strict=True)
+        fields = {key: cell for key, cell in row if not is_unknown(cell)}
+        is_sum = key_of(fields.get("subset")) in ("total", "sum")
+        if not is_sum and not fields.keys().isdisjoint(_COUNTS):
+            yield line, fields
 
 
 def _printed_reports(pasted: Pasted) -> Iterator[Report]:
@@ -61,8 +69,10 @@ def _printed_reports(pasted: Pasted) -> Iterator[Report]:
 
 def _run(pasted: Pasted, line: int, fields: dict[str, str]) -> Imported:
     def number(written: str | None) -> float | None:
+        if written is None:
+            return None
         try:
-            return None if written is None else parse_number(written, None, may_be_grouped=False)
+            return parse_number(folded(written), None, may_be_grouped=False)
         except ValueError as problem:
             raise InputError(f"{pasted.where(line)}: {quoted(written)} {problem}.") from None
 
