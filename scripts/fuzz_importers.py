@@ -32,16 +32,26 @@ ODD = [
     "", "0", "0.0", "0.00", "-1", "1", "1e999", "1e-320", "9" * 15, "9" * 5000, "NaN", "null",
     "true", "None", "[]", "{}", '""', "[[1]]", '{"a": 1}', '"x"', "1,5", "٣", "²", "\\ud800", "\n",
     '"', "'", "{", "}", "[", "\\", ",", ":", "%", "\x1b[", "\x00", "&#0;", "*a", "&a ", "!!binary ",
+    "$", "${", "$K", "(", "|",
 ]  # fmt: skip
 TABLE = (
     "Results\n\ntarget;method;N;tok/s;speedup;acceptance rate;per position;concurrency\n"
     'org/t;baseline;0;100,5;;;;4\norg/t;EAGLE-3;2;150;1,5x;55%;"0.7;0.4";4\n'
 )
+TABLES = [
+    "| N | tok/s (k) | vs baseline | TTFT (s) |\n|-|-|-|-|\n| off | 1.0 | 1× | 0.1 |\n"
+    "| **2** | 1.5 | 1.5× (best) | 90 ms |\n",
+    '{"n": {"0": 0, "1": 2}, "output_tok_s": {"0": 10.5, "1": 15}, "method": {"1": "ngram"}}',
+    "subset,num_drafts,num_draft_tokens,num_accepted_tokens,acceptance_at_pos_0\nqa,10,10,5,0.5\n",
+    "- model_id: org/t\n- output_throughput: 9.5\n- spec_decode_acceptance_length: 2.5\n",
+]
 PROMPTS = [
     '{"messages": [{"role": "user", "content": [{"type": "text", "text": "Hi"}]}], "id": 3}\n'
     '{"turns": ["a", "b"], "tools": [{"type": "function"}], "json_schema": {"type": "object"}}',
     'id,category,prompt\n1,code,"Write a sort,\nin C"\n2,chat,Hello',
     "One prompt\n---\nAnother",
+    '{"question": {"0": "Why?"}, "choices": {"0": ["a", "b"]}, "context": {"0": "Text"}}',
+    "- prompt: Why?\n  id: 2026-05-01\n- question: Which?\n  choices: {text: [a, b]}\n",
 ]
 PLAN = (
     "model: org/t\nmethods:\n  - method: eagle3\n    draft: org/d\n    n: 1-3\n  - ngram\n"
@@ -71,7 +81,12 @@ def parse_saved(runs: list[Imported]) -> list[Imported]:
 def targets() -> list[tuple[bytes, Callable[[bytes, random.Random], object]]]:
     made = import_module("tests.imports.made")
     outputs = [text.encode() for text in made.KINDS.values()]
-    outputs += [path.read_bytes()[:12_000] for path in sorted(made.REAL.glob("*.*"))]
+    sglang = import_module("tests.imports.test_sglang")
+    scripts = import_module("tests.imports.test_scripts").SCRIPTS
+    others = [*TABLES, sglang.LOG, sglang.console(500, 2.5), sglang.saved(500, 2.5)]
+    others += [scripts[name] for name in ("a config in a variable", "compose", "one branch")]
+    outputs += [text.encode() for text in others]
+    outputs += [path.read_bytes()[:12_000] for path in sorted(made.REAL.rglob("*.*"))]
     outputs += [saved.dump_runs(made.runs_of(made.KINDS[kind])) for kind in ("log", "console")]
     return [
         *((output, read_any) for output in outputs),

@@ -62,7 +62,7 @@ def run_of(result: dict[str, Any], name: str, line: int) -> Imported:
 
 
 def _config(given: Any) -> spec_config.Config:
-    """`--metadata` and `vllm bench sweep` can put the server's config in a result."""
+    """Return the server's speculative config, which `--metadata` and `vllm bench sweep` can add."""
     try:
         text = given if isinstance(given, str) else json.dumps(given or {})
         return spec_config.parse_config(spec_config.braced(text, text.index("{")))[0]
@@ -71,7 +71,7 @@ def _config(given: Any) -> spec_config.Config:
 
 
 def _spread(result: dict[str, Any], metric: str) -> Spread:
-    """vLLM writes 0 where it had nothing to measure."""
+    """Return one latency's mean, median and P99. vLLM writes 0 where it measured nothing."""
     mean, median, p99 = (
         amount(result.get(f"{figure}_{metric}_ms")) or None for figure in ("mean", "median", "p99")
     )
@@ -103,7 +103,8 @@ def _dataset(result: dict[str, Any]) -> str | None:
 
 
 def _chat_template(result: dict[str, Any]) -> bool | None:
-    """On the completions route it is the data set's loader that applies a template, or not."""
+    """Return whether prompts were sent in a chat template. On the completions route that is up to
+    the data set's loader, so it is often unknown."""
     if "chat" in str(label(result.get("backend"))):
         return True
     raw = result.get("dataset_name") in ("random", "sharegpt", "prefix_repetition")

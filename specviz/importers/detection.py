@@ -56,7 +56,7 @@ def _readers() -> list[ModuleType]:
 
 
 def read_runs(pasted: Pasted) -> list[Imported]:
-    """The runs in another tool's output, in its order; none when no reader knows it."""
+    """Return the runs in another tool's output, in its order, or none if no reader knows it."""
     pasted.load([*privacy.MARKS, *(mark for reader in _readers() for mark in reader.MARKS)])
     secrets = privacy.secrets_in(pasted.lines)
     found: list[Imported] = []
@@ -90,7 +90,7 @@ def _measurement(run: Imported) -> object:
 
 
 def _joined(runs: list[Imported]) -> list[Imported]:
-    """A command or a server's start, pasted beside figures, says what they were measured on."""
+    """Give each run the set-up of the one command or server start that was pasted beside it."""
     measured = [run for run in runs if _has_figures(run)]
     started = [run for run in runs if run.kind == "log" and not _has_figures(run)]
     setups = [run for run in runs if run.kind == "log" and run.method] or [
@@ -110,7 +110,8 @@ def _has_figures(run: Imported) -> bool:
 
 
 def _fits(run: Imported, setup: Imported) -> bool:
-    """A result with no acceptance may be the baseline that it was pasted beside."""
+    """Return whether `setup` can be this run's. A result with no acceptance does not take a
+    speculative one, since it may be the baseline that was pasted beside it."""
     if run.method or run.served_by != setup.served_by or run.kind == setup.kind == "log":
         return False
     if run.num_speculative_tokens is None:

@@ -34,7 +34,7 @@ def objects(pasted: Pasted, wanted: Callable[[Record], bool]) -> list[Found]:
     raw = pasted.json_text()
     if raw is not None:
         found, broken = _search(raw, _line_counter(raw), wanted, pasted)
-    if raw is None or (not pasted.sifted and (broken or not found)):
+    if raw is None or (not pasted.streamed and (broken or not found)):
         # The JSON may have been wrapped, or have a prefix on each line.
         cleaned = Joined(pasted.lines, end="")
         again = _search(cleaned.text, cleaned.number_at, wanted, pasted)
@@ -48,7 +48,8 @@ def objects(pasted: Pasted, wanted: Callable[[Record], bool]) -> list[Found]:
 
 
 def loose_objects(pasted: Pasted, wanted: Callable[[Record], bool]) -> list[Found]:
-    """The plain fields of JSON that is cut short, or printed by Python, as flat objects."""
+    """Return the wanted objects of JSON that is cut short or was printed by Python. They are flat,
+    and hold only the fields that are whole."""
     found = []
     for line, fields in Joined(pasted.lines, squeezed=True).records(_LOOSE):
         record = {}
@@ -61,7 +62,7 @@ def loose_objects(pasted: Pasted, wanted: Callable[[Record], bool]) -> list[Foun
 
 
 def at(value: Any, *path: str | int) -> Any:
-    """What lies under these keys and indexes, or None."""
+    """Return what lies under these keys and indexes, or None if any of them is missing."""
     for step in path:
         if isinstance(value, dict):
             value = value.get(step)

@@ -37,6 +37,7 @@ _PREFIX = re.compile(
     r"|\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,:+Z-]{0,20}\]?|std(?:out|err) [FP]\b"
     r"|[A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d \S{1,80} \S{1,80}:|\[(?:rank|default)\d{1,5}\]:)"
 )
+_LONGEST_PREFIX = 400
 _ENVELOPE_KEYS = ("log", "message", "msg", "MESSAGE", "textPayload")
 _ENVELOPE = re.compile(rf'"(?:{"|".join(_ENVELOPE_KEYS)})"\s?:\s?"')
 _CLOCK = re.compile(r"(\d\d)-(\d\d)[T ](\d\d):(\d\d):(\d\d)")
@@ -46,7 +47,8 @@ _REQUEST_TEXT = re.compile(r"Received request |Generated response |Request \S{1,
 
 
 class Line(NamedTuple):
-    """`level` is empty where vLLM's header is missing, as on the rest of a wrapped line."""
+    """One message, without its prefixes. `level` is empty where vLLM's header is missing, as on the
+    rest of a wrapped line. `at_s` counts from the start of the year."""
 
     number: int
     text: str
@@ -57,7 +59,8 @@ class Line(NamedTuple):
 
 
 class Joined:
-    """Lines as one text, for patterns that cross them. Squeezed, it has no white space at all."""
+    """Lines as one text, for patterns that cross them. With `squeezed`, all white space is removed,
+    so that a pattern matches wherever a terminal has wrapped the line."""
 
     def __init__(self, lines: Sequence[Line], squeezed: bool = False, end: str = "\n") -> None:
         parts = ["".join(line.text.split()) if squeezed else line.text + end for line in lines]
@@ -86,21 +89,31 @@ class Joined:
 
 
 def cleaned(number: int, raw: str) -> Iterator[Line]:
-    """More than one, where a paste has lost the line ends between vLLM's records."""
-    text, level, at_s = _unwrapped(raw) if raw.startswith("{") else (raw, "", None)
+    """Yield the messages in one raw line. There are several where a paste has lost its line ends. A
+    message that quotes a user's request is dropped, with the rest of its line."""
+    text, level, at_s = raw, "", None
+    if raw.startswith("{"):
+        text, level, at_s = _unwrapped(raw)
     text = _without_markup(text)
-    before, *parts = _HEADER.split(text, maxsplit=text.count("]")) if "]" in text else [text]
-    rest, container, process = _without_prefixes(before[:400])
-    stamp = _CLOCK.search(before, 0, min(len(before), 400) - len(rest))
-    if rest := (rest + before[400:]).strip():
+    before, parts = text, list[str]()
+    # Every header ends in a bracket, so their count spares a search through the last message.
+    if brackets := text.count("]"):
+        before, *parts = _HEADER.split(text, maxsplit=brackets)
+    prefixed = before[:_LONGEST_PREFIX]
+    rest, container, process = _without_prefixes(prefixed)
+    stamp = _CLOCK.search(prefixed, 0, len(prefixed) - len(rest))
+    rest = (rest + before[_LONGEST_PREFIX:]).strip()
+    if _REQUEST_TEXT.match(rest):
+        return
+    if rest:
         if stamp and at_s is None:
             at_s = _seconds(*stamp.groups())
-        if _REQUEST_TEXT.match(rest):
-            return
         yield Line(number, rest, level, at_s, container, process)
+    # The split leaves seven parts for each header: its level, five of its clock, and the message.
     for start in range(0, len(parts), 7):
         level, *clock, message = parts[start : start + 7]
-        if _REQUEST_TEXT.match(message := message.strip()):
+        message = message.strip()
+        if _REQUEST_TEXT.match(message):
             return
         at_s = _seconds(*clock) if clock[0] else None
         yield Line(number, message, sys.intern(level), at_s, container, process)
@@ -125,7 +138,8 @@ def _without_prefixes(text: str) -> tuple[str, str, str]:
 
 
 def _unwrapped(raw: str) -> tuple[str, str, int | None]:
-    """The message of a record that Docker, journald or vLLM wrote as JSON."""
+    """Return the message, level and time of a record that Docker, journald or vLLM wrote as
+    JSON."""
     try:
         record = json.loads(raw) if _ENVELOPE.search(raw) else {}
     except (ValueError, RecursionError):

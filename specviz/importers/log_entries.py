@@ -45,7 +45,9 @@ _LONGEST_GAP = 160
 _BATCH = 5000
 
 
-class Entry(NamedTuple):
+class StatisticsLine(NamedTuple):
+    """A line of load or of speculative metrics, with its figures as they were written."""
+
     line: Line
     fields: dict[str, str]
 
@@ -62,8 +64,8 @@ class Drafts(NamedTuple):
     verified: int | None
 
 
-def entries(lines: Sequence[Line]) -> Iterator[Entry]:
-    """Each line of load or of speculative metrics, as its fields."""
+def entries(lines: Sequence[Line]) -> Iterator[StatisticsLine]:
+    """Yield each line of statistics. The log is searched in batches, to bound the memory."""
     start = 0
     while start < len(lines):
         end = start + _BATCH
@@ -73,8 +75,8 @@ def entries(lines: Sequence[Line]) -> Iterator[Entry]:
         start = end
 
 
-def _entries(joined: Joined) -> list[Entry]:
-    found: list[Entry] = []
+def _entries(joined: Joined) -> list[StatisticsLine]:
+    found: list[StatisticsLine] = []
     fields, was_load, reached = dict[str, str](), None, 0
     for field in _FIELD.finditer(joined.text):
         name = field.lastgroup or ""
@@ -84,16 +86,23 @@ def _entries(joined: Joined) -> list[Entry]:
         apart = start - reached > _LONGEST_GAP or is_load != was_load
         if apart or name in fields or name in _OPENING:
             fields = {}
-            found.append(Entry(joined.line_at(start), fields))
+            found.append(StatisticsLine(joined.line_at(start), fields))
         fields[name], was_load, reached = field[name], is_load, field.end()
     return found
 
 
 def drafts_of(fields: dict[str, str]) -> Drafts | None:
-    """None for a line of load, and for one in which nothing was drafted."""
-    accepted, drafted, n, emitted, verified = (
-        None if (text := fields.get(name) or fields.get(f"v0_{name}")) is None else int(text)
-        for name in ("accepted", "drafted", "n", "emitted", "verified")
+    """Return a line's speculative metrics, or None if it reports only load or drafted nothing."""
+
+    def count(name: str) -> int | None:
+        text = fields.get(name) or fields.get(f"v0_{name}")
+        return None if text is None else int(text)
+
+    accepted, drafted, n, emitted = (
+        count("accepted"),
+        count("drafted"),
+        count("n"),
+        count("emitted"),
     )
     length = float(fields["length"]) if "length" in fields else None
     rate = fields.get("rate", "")
@@ -110,11 +119,12 @@ def drafts_of(fields: dict[str, str]) -> Drafts | None:
     if drafted == 0 or (drafted is None and printed == Printed()):
         return None
     n = len(positions) if positions else n or None
-    return Drafts(drafted, accepted, printed, n, "efficiency" in fields, emitted, verified)
+    return Drafts(drafted, accepted, printed, n, "efficiency" in fields, emitted, count("verified"))
 
 
 def _positions(fields: dict[str, str], length: float | None) -> tuple[float, ...] | None:
-    """None where the line stops inside the list, which would give too small an N."""
+    """Return the share kept at each position. A list that is cut short would give too small an N,
+    so it gives None."""
     text = fields.get("positions", "")
     found = shares(re.findall(r"[01]\.\d{3}", text[: 7 * MAX_N]))
     if not found or text.endswith("Avg"):
@@ -126,7 +136,8 @@ def _positions(fields: dict[str, str], length: float | None) -> tuple[float, ...
 
 
 def tally_of(drafts: Drafts, n: int | None) -> Tally:
-    """A line has no count of rounds. It is drafted / N, unless the printed rates say otherwise."""
+    """Return a line's counts. vLLM does not log the rounds, so they are drafted / N, unless the
+    printed rates show that drafts varied in length."""
     drafted, accepted, printed = drafts.drafted, drafts.accepted, drafts.printed
     if drafted is None or accepted is None:
         return Tally()
@@ -149,6 +160,7 @@ def tally_of(drafts: Drafts, n: int | None) -> Tally:
 def _rounds(
     drafted: int, accepted: int, printed: Printed, n: int | None
 ) -> tuple[int | None, bool]:
+    """Return the number of rounds, and whether it is exact and not worked back from rates."""
     kept, error = None, ROUNDING
     if printed.mean_accepted_length is not None:
         kept = printed.mean_accepted_length - 1

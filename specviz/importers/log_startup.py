@@ -23,6 +23,7 @@ _TEXTS = {
     "dtype": r",dtype=torch\.(\w{1,20}),",
     "quantization": r",quantization=(?!None)([\w-]{1,40}),",
     "device_type": r",device_config=(\w{1,10}),",
+    "architecture": r"(gfx9(?:0a|\d\d)|gfx1\d{3})",
     "graph_mode": r"'cudagraph_mode':<CUDAGraphMode\.([A-Z_]{1,30}):",
 }
 _NUMBERS = {
@@ -67,13 +68,14 @@ _WRAPPED_LINES = 8
 
 
 def setup_of(lines: Sequence[Line]) -> dict[str, Any]:
-    """Fields of an `Imported`. Only named facts are taken, so no key can come with them."""
+    """Return the fields of an `Imported` that a server's start gives. Only named facts are taken,
+    so no API key can come with them."""
     joined = Joined(lines, squeezed=True)
     text = joined.text
     asked, running = _asked_config(text), _RUNNING.search(text)
     config = asked | (_running_config(running) if running else {})
     target = _target(text)
-    resolved = _resolved(text) | _early_facts(lines)
+    resolved = _resolved(text) | _facts_at_line_ends(lines)
     backends = backends_in(text)
     facts = spec_config.facts_of(config, target, resolved.get("draft_architecture"))
     if not config and "speculative_config=None," in text:
@@ -92,7 +94,8 @@ def setup_of(lines: Sequence[Line]) -> dict[str, Any]:
 
 
 def _first(pattern: str, text: str) -> str | None:
-    return found[1] if (found := re.search(pattern, text)) else None
+    found = re.search(pattern, text)
+    return found[1] if found else None
 
 
 def _target(text: str) -> str | None:
@@ -104,10 +107,10 @@ def _target(text: str) -> str | None:
 
 def _asked_config(text: str) -> Config:
     found = re.search(r"speculative_config(?:':|=)\{", text)
+    if found is None:
+        return {}
     try:
-        return (
-            spec_config.parse_config(spec_config.braced(text, found.end() - 1))[0] if found else {}
-        )
+        return spec_config.parse_config(spec_config.braced(text, found.end() - 1))[0]
     except ValueError:
         return {}
 
@@ -122,17 +125,19 @@ def _running_config(found: re.Match[str]) -> Config:
 
 
 def _resolved(text: str) -> dict[str, Any]:
+    """Return the engine's settings that the log gives, under the keys of `Imported.resolved`."""
     found: dict[str, Any] = {name: _first(pattern, text) for name, pattern in _TEXTS.items()}
     for name, pattern in _NUMBERS.items():
         found[name] = whole((_first(pattern, text) or "").replace(",", ""))
     for name, pattern in _SWITCHES.items():
-        found[name] = (word := _first(pattern, text)) and word in ("True", "enabled")
+        if word := _first(pattern, text):
+            found[name] = word in ("True", "enabled")
     found["weights_gib"] = amount(_first(r"Modelloadingtook([\d.]{1,12})Gi?B", text))
-    found["architecture"] = _first(r"(gfx9(?:0a|\d\d)|gfx1\d{3})", text)
     # From 0.35 the V2 runner no longer names itself, but only it words its loading so.
     if "UsingV2ModelRunner" in text or "Loadingmodelfromscratch" in text:
         found["runner"] = "V2"
-    found["graph_mode"] = [found["graph_mode"], *_NEW_GRAPH_MODE.findall(text)][-1]
+    if changed_modes := _NEW_GRAPH_MODE.findall(text):
+        found["graph_mode"] = changed_modes[-1]
     if found["device_type"] in (None, "cuda") and _ROCM.search(text):
         found["device_type"] = "rocm"
     if sampling := _first(r"overriddenby[^{}]{0,80}(\{[^{}]{0,400}\})", text):
@@ -141,8 +146,9 @@ def _resolved(text: str) -> dict[str, Any]:
     return {name: value for name, value in found.items() if value is not None}
 
 
-def _early_facts(lines: Sequence[Line]) -> dict[str, Any]:
-    """The target's come first and the drafter's second. A line's end is all that closes them."""
+def _facts_at_line_ends(lines: Sequence[Line]) -> dict[str, Any]:
+    """Return the facts that need the text's line ends, since nothing else follows their values.
+    vLLM logs each for the target first, and then for the drafter."""
     text, found = Joined(lines).text, dict[str, Any]()
     if version := _first(rf"(?:server|█)\s+version\s({_VERSION})\n", text):
         found["vllm_version"] = version
@@ -184,7 +190,7 @@ def _marked(joined: Joined, lines: Sequence[Line]) -> Iterator[tuple[Topic, int]
 
 
 def _message(lines: Sequence[Line], index: int) -> tuple[int, str]:
-    """The index at which a message starts, and its text, joined again if it was wrapped."""
+    """Return the index at which a line's message starts, and its text, joined if it was wrapped."""
     first = last = index
     while index - first < _WRAPPED_LINES and _goes_on(lines, first):
         first -= 1
@@ -196,6 +202,7 @@ def _message(lines: Sequence[Line], index: int) -> tuple[int, str]:
 
 
 def _goes_on(lines: Sequence[Line], index: int) -> bool:
+    """Return whether a line is the rest of the line before it."""
     if not 0 < index < len(lines):
         return False
     line = lines[index]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from specviz.importers import log_entries
 from specviz.importers.imported import Printed, Tally, Window
 from specviz.importers.lines import Line
-from specviz.importers.log_entries import Drafts, Entry
+from specviz.importers.log_entries import Drafts, StatisticsLine
 from specviz.importers.pasted import Pasted
 from specviz.importers.tallies import checked, pooled, whole
 
@@ -28,23 +28,23 @@ class Tick:
     drafts: list[Drafts] = field(default_factory=list)
 
 
-def by_server(entries: Iterable[Entry]) -> list[list[Tick]]:
+def by_server(entries: Iterable[StatisticsLine]) -> list[list[Tick]]:
     """Return each server's ticks. Another N, or a fall in V0's totals, means another server."""
     servers = [list(_ticks(server)) for server in _servers(list(entries))]
     return [part for ticks in servers if ticks for part in _by_n(ticks)]
 
 
-def _servers(entries: list[Entry]) -> list[list[Entry]]:
-    """Data-parallel engines may each have an API process, and are one server. A new process that
-    logs for an engine which already has one is a restart, or another server."""
+def _servers(entries: list[StatisticsLine]) -> list[list[StatisticsLine]]:
+    """Group the lines by server. Data-parallel engines may each have their own API process. A new
+    process that logs for an engine which already has one is a restart, or another server."""
     engines_of: dict[str, set[str]] = {}
     for line, fields in entries:
         if line.process.startswith("APIServer "):
             engines = engines_of.setdefault(line.process, set())
             if "engine" in fields:
                 engines.add(fields["engine"])
-    servers: list[list[Entry]] = []
-    server_of: dict[str, list[Entry]] = {}
+    servers: list[list[StatisticsLine]] = []
+    server_of: dict[str, list[StatisticsLine]] = {}
     taken: set[str] = set()
     for process, engines in engines_of.items():
         if not (taken and engines and taken.isdisjoint(engines)):
@@ -63,6 +63,7 @@ def _servers(entries: list[Entry]) -> list[list[Entry]]:
 
 
 def _by_n(ticks: list[Tick]) -> list[list[Tick]]:
+    """Split a server's ticks where N changes, or where V0's running totals fall."""
     parts: list[list[Tick]] = [[]]
     n, total = None, 0
     for tick in ticks:
@@ -75,7 +76,7 @@ def _by_n(ticks: list[Tick]) -> list[list[Tick]]:
     return parts
 
 
-def _ticks(entries: Iterable[Entry]) -> Iterator[Tick]:
+def _ticks(entries: Iterable[StatisticsLine]) -> Iterator[Tick]:
     tick = None
     for line, fields in entries:
         drafts = None if "output_tok_s" in fields else log_entries.drafts_of(fields)
@@ -95,6 +96,7 @@ def _ticks(entries: Iterable[Entry]) -> Iterator[Tick]:
 
 
 def _belongs(tick: Tick, line: Line, engine: str, drafts: Drafts | None) -> bool:
+    """Return whether a line is part of this tick, as another engine's load or as drafts."""
     then, now = tick.line.at_s, line.at_s
     # Each process has its own timer, so another's turn may come anywhere in the interval.
     longest_gap_s = _SAME_TICK_S if line.process == tick.line.process else _INTERVAL_S - 1

@@ -16,13 +16,15 @@ _MAX_CHARACTERS = 60
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
-    """The decimal marks that these cells prove to be in use. 1,234 proves nothing; 0,5 does."""
+    """Return the decimal marks that these cells prove to be in use: 0,5 does, and 1,234 does
+    not."""
     numerals = (_DIGITS.search(cell[:_MAX_CHARACTERS]) for cell in cells)
     return {mark for found in numerals if found and (mark := _proven_mark(found[0]))}
 
 
 def parse_number(text: str, decimal_mark: str | None, may_be_grouped: bool = True) -> float:
-    """A finite number of 0 or more, or a ValueError that says what to write."""
+    """Return a finite number of 0 or more, or raise a ValueError that says what to write.
+    `decimal_mark` decides a number such as 1,234, unless its kind is never grouped in thousands."""
     text = _GROUP_SPACE.sub("", text.strip().removeprefix("+"))
     if len(text) > _MAX_CHARACTERS or not (_PLAIN.fullmatch(text) or _GROUPED.fullmatch(text)):
         raise ValueError("is not a number of 0 or more. Write one, or leave the cell empty")

@@ -1,4 +1,4 @@
-"""Another tool's output as clean lines. A large file is streamed, and only sifted lines stay."""
+"""Another tool's output as clean lines. A large file is streamed, and few of its lines stay."""
 
 from __future__ import annotations
 
@@ -27,6 +27,11 @@ _LONE_RETURN = re.compile(r"\r(?!\r?\n)")
 
 
 class Pasted:
+    """Another tool's output, pasted or in a file.
+
+    `start` is its first 4 MiB as text. A longer one is `streamed`: only the lines that hold some
+    reader's marks are kept. `notes` are for every run that is read from it."""
+
     def __init__(self, stream: IO[bytes], name: str) -> None:
         """`stream` must be unpacked and seekable, and stay open while this is in use."""
         self.name, self._stream, self._seen = name, stream, set[str]()
@@ -39,11 +44,16 @@ class Pasted:
             start = text.read(PASTE_CHARACTERS + 1)
         self._only_returns = "\n" not in start
         self.start = self._with_line_ends(start)
-        self.sifted = len(start) > PASTE_CHARACTERS or self.start.count("\n") > PASTE_LINES
+        self.streamed = len(start) > PASTE_CHARACTERS or self.start.count("\n") > PASTE_LINES
 
     def load(self, marks: Iterable[str]) -> None:
-        """Fills `lines`: all of a paste's, and those of a larger file that hold a mark."""
-        raw = self._sift(set(marks)) if self.sifted else enumerate(self.start.split("\n"), start=1)
+        """Fill `lines` with every line, or, if the text is streamed, with those that hold a
+        mark."""
+        raw = (
+            self._streamed_lines(set(marks))
+            if self.streamed
+            else enumerate(self.start.split("\n"), start=1)
+        )
         characters = 0
         for number, text in raw:
             self.lines += cleaned(number, text[:MAX_LINE_CHARACTERS].strip())
@@ -55,7 +65,7 @@ class Pasted:
                 )
 
     def holds(self, marks: Iterable[str]) -> bool:
-        if self.sifted:
+        if self.streamed:
             return not self._seen.isdisjoint(marks)
         return any("".join(mark.split()) in self._squeezed for mark in marks)
 
@@ -64,8 +74,9 @@ class Pasted:
         return Joined(self.lines)
 
     def json_text(self) -> str | None:
-        """Untouched, since cleaning would change its strings. None for a large file of lines."""
-        if not self.sifted:
+        """Return the text uncleaned, since cleaning would change JSON's strings. A streamed file
+        that does not start as JSON gives None."""
+        if not self.streamed:
             return self.start
         if not re.match(r'\s*+(?:\[\s*+)?\{\s*+"', self.start):
             return None
@@ -74,8 +85,9 @@ class Pasted:
             return text.read()
 
     def may_be_cut(self, number: str) -> tuple[str, ...]:
-        """A note, if the text stops at this number with no line end to show that it is whole."""
-        if self.sifted or not self.start.endswith(number):
+        """Return a note if the text stops at this number, with no line end to show that it is
+        whole."""
+        if self.streamed or not self.start.endswith(number):
             return ()
         return (f"The text ends at the number {number}, which may be cut short.",)
 
@@ -90,7 +102,7 @@ class Pasted:
     def _squeezed(self) -> str:
         return Joined(self.lines, squeezed=True).text
 
-    def _sift(self, marks: set[str]) -> Iterator[tuple[int, str]]:
+    def _streamed_lines(self, marks: set[str]) -> Iterator[tuple[int, str]]:
         number = 1
         with self._opened() as text:
             while block := text.read(MIB) + text.readline(MAX_LINE_CHARACTERS):
@@ -111,7 +123,8 @@ class Pasted:
         return spans
 
     def _with_line_ends(self, text: str) -> str:
-        """A progress bar's returns start no line, so that line numbers are those of `grep -n`."""
+        """Make every line end `\\n`. A progress bar's carriage return starts no line, so that line
+        numbers are those of `grep -n`."""
         if "\r" not in text:
             return text
         return _LONE_RETURN.sub("\n" if self._only_returns else " ", text).replace("\r", "")

@@ -26,7 +26,8 @@ _NOT_FROM_THE_TEXT = ("kind", "limits", "windows", "by_request", "tally", "print
 
 
 def secrets_in(lines: Iterable[Line]) -> list[str]:
-    """Keys that the text itself declares. They have no known shape, and may be echoed anywhere."""
+    """Return the keys that the text declares, as with --api-key, so that they can be hidden
+    wherever else it repeats them."""
     marked = (line.text for line in lines if any(mark in line.text for mark in MARKS))
     declared = (given for text in marked for given in _DECLARED.findall(text))
     found = dict.fromkeys(secret for given in declared for secret in _SECRET.findall(given))

@@ -170,7 +170,8 @@ def _texts(value: Any) -> list[str]:
 
 
 def _prompt_key(fields: Fields) -> str:
-    """An empty prompt does not fall back on `text` or `input`, which may hold the answer."""
+    """Return the key that holds the prompt. An empty prompt does not fall back on `text` or
+    `input`, which may hold the answer."""
     present = [key for key in PROMPT_KEYS if key in fields]
     return next(
         (key for key in present if fields[key] and key not in ("text", "input")), present[0]
@@ -199,7 +200,7 @@ def _content(content: Any, where: str, left_out: Counter[str]) -> str:
 
 
 def _sendable(text: str) -> str:
-    """JSON can spell half an emoji, which no server accepts."""
+    """Replace half an emoji, which JSON can spell and no server accepts."""
     return text if text.isascii() else text.encode("utf-8", "replace").decode()
 
 
@@ -210,7 +211,7 @@ def _label(value: Any) -> str | None:
 
 
 def _nested(value: Any) -> Any:
-    """A table's cell holds a list or an object as JSON text."""
+    """Parse a list or an object that a table's cell holds as JSON. Any other value is unchanged."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         try:
             return json.loads(value)

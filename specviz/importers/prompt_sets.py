@@ -44,7 +44,7 @@ class PromptSet:
 
 
 def read_prompt_set(source: str | Path) -> PromptSet:
-    """The prompts in a file, or the shipped set when `source` is "builtin"."""
+    """Read the prompts in a file, or the shipped set when `source` is "builtin"."""
     if str(source) == BUILTIN:
         shipped = resources.files("specviz.importers") / "builtin_prompts.jsonl"
         return parse_prompt_set(shipped.read_bytes(), BUILTIN)
@@ -80,7 +80,7 @@ def _records(data: bytes, name: str, notes: list[str]) -> Iterable[Located]:
 
 
 def _holds_too_many(text: str, name: str) -> bool:
-    """Counting records is many times faster than making prompts of them, and holds none."""
+    """Count the records, which is many times faster than making prompts of them."""
     if text.count("\n") + text.count(",") < MAX_RECORDS:
         return False
     if text.startswith('{"') and text.count('\n{"') >= MAX_RECORDS:
@@ -112,7 +112,8 @@ def _text_records(text: str, name: str, notes: list[str]) -> Iterable[Located]:
 
 
 def _json_start(text: str, may_have_title: bool) -> int | None:
-    """Where JSON begins: at once, or under a title when it has a key that holds prompts."""
+    """Return the offset at which JSON begins, or None. It may stand under a title, if it has a key
+    that holds prompts."""
     match = _JSON_START.search(text, 0, 4096)
     if match is None:
         return None

@@ -31,7 +31,7 @@ _WITH_UNIT = re.compile(r"(.{0,60}\d) ?(\D{1,30})")
 
 
 def method_named(label: str, draft: str | None = None, target: str | None = None) -> str:
-    """Our name for "EAGLE-3", "Native MTP" or vLLM's "mtp". Another method keeps its own."""
+    """Return our name for "EAGLE-3", "Native MTP" or vLLM's "mtp". Any other keeps its own."""
     own_name = re.sub(r"[\s-]+", "_", folded(label))
     return _METHODS.get(key_of(label)) or methods.name_for(own_name, draft, target)
 

@@ -67,7 +67,7 @@ def is_unknown(cell: str) -> bool:
 
 
 def guarded(text: str) -> str:
-    """Text that a spreadsheet would run, or that would read as unknown, behind an apostrophe."""
+    """Put an apostrophe before text that a spreadsheet would run, or that would read as unknown."""
     return f"'{text}" if _needs_guard(text) else text
 
 

@@ -44,8 +44,8 @@ def read_results(path: str | Path) -> pd.DataFrame:
 
 
 def parse_results(data: bytes, name: str) -> pd.DataFrame:
-    """Whatever was passed over or assumed is said in the frame's `attrs["notes"]`. A table with no
-    column for the target or the method has None there."""
+    """Read a results table. What was passed over or assumed is said in `attrs["notes"]`. The target
+    and the method are None if the table has no column for them."""
     notes: list[str] = []
     text = decode(unpack(data, name, MAX_BYTES), name, notes)
     table = find_table(csv_from_json(text) or text, name, header_score)
@@ -104,8 +104,8 @@ def _typed(column: Column, value: Any) -> Any:
 
 
 def _headings(table: Table) -> dict[int, Heading]:
-    """The heading at each position. A column's own name wins over an alias, such as `n` for a
-    count, and an alias wins over a loose name."""
+    """Return the heading at each position. Where two mean one column, its own name wins over an
+    alias, such as `n` for a count, and an alias over a loose name."""
     where = f"{table.name}, line {table.header_line}"
     found = {i: heading for i, heading in enumerate(map(heading_of, table.header)) if heading}
     if any(heading.column.name in SPEEDS and not heading.loose for heading in found.values()):
@@ -145,7 +145,7 @@ def _without_emphasis(cell: str) -> str:
 
 
 def _is_footer(cells: list[str], columns: dict[int, Column]) -> bool:
-    """A spreadsheet's row of sums or means, which names no target or no method."""
+    """Return whether a row is a spreadsheet's sums or means, which name no target or method."""
     names = [cells[i].strip(" -") for i, c in columns.items() if c.name in ("target", "method")]
     if names and all(names):
         return False
@@ -199,7 +199,7 @@ def _check_row(row: Row, where: str) -> None:
 
 
 def _with_one_spelling(rows: list[Row]) -> list[Row]:
-    """Otherwise a run on "gsm8k" would miss its baseline on "GSM8K"."""
+    """Spell each name as its first row does, so that "gsm8k" finds its baseline on "GSM8K"."""
     for name in ("target", "dataset", "hardware"):
         spellings: dict[str, str] = {}
         for row in rows:

@@ -10,7 +10,7 @@ from specviz.redaction import scrub_log
 
 
 def without_secrets(data: bytes, name: str) -> bytes:
-    """A trace, and text that holds none, come back byte for byte."""
+    """Return the file with its keys hidden. A trace, or a text with no key, is unchanged."""
     if is_trace_file(io.BytesIO(data)):
         return data
     text = decode(unpack(data, name, MAX_UNPACKED_BYTES), name)

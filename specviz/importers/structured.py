@@ -23,7 +23,7 @@ _DECODER = json.JSONDecoder(strict=False)
 
 
 def json_records(text: str, name: str, start: int = 0) -> Iterator[Located]:
-    """The values of JSON Lines, or the items of an array, however they are wrapped or indented."""
+    """Yield the values of JSON Lines, or the items of an array, however they are indented."""
     if text.count("[") + text.count("{") > MAX_CONTAINERS:
         raise InputError(f"{name} holds more than {MAX_CONTAINERS:,} brackets. Give a part of it.")
     position = _skip_gap(text, start)
@@ -68,7 +68,7 @@ def data_frame_rows(value: Any) -> list[dict[str, Any]] | None:
 def parquet_records(
     data: bytes, name: str, wanted: Callable[[str], bool], max_bytes: int, max_rows: int
 ) -> Iterator[Located]:
-    """A column that is not `wanted` is never unpacked, and has UNREAD in each record."""
+    """Yield each row. A column that is not `wanted` is never unpacked, and holds UNREAD."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -98,7 +98,7 @@ def _skip_gap(text: str, position: int) -> int:
 
 
 def _is_one_array(text: str, position: int) -> bool:
-    """False for JSON Lines in which every line is an array."""
+    """Tell one JSON array from JSON Lines in which every line is an array."""
     two_arrays = re.compile(r"\[[^\n]*\][ \t]*\n\s*\[")
     return text.startswith("[", position) and not two_arrays.match(text, position)
 

@@ -34,7 +34,7 @@ class Table:
     body: str
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row that holds anything, with its line number, as wide as the header."""
+        """Yield each row that holds anything, with its line number, as wide as the header."""
         if self.body.count(self.delimiter) > MAX_CELLS:
             raise InputError(f"{self.name} has more than {MAX_CELLS:,} cells. Give a part of it.")
         header_keys = [key_of(label) for label in self.header]
@@ -73,7 +73,7 @@ class Table:
             ) from None
 
     def _has_padded_quotes(self) -> bool:
-        """Strict reading catches an unclosed quote, but also refuses spaces after a closed one."""
+        """Return whether spaces follow a closed quote, which csv's strict mode would refuse."""
         padded = re.search(rf'"[ ]+(?:{re.escape(self.delimiter)}|\n)', self.body)
         return padded is not None and self.body.count('"') % 2 == 0
 
@@ -89,7 +89,7 @@ class Table:
 def find_table(
     text: str, name: str, score: Callable[[list[str]], int], longest_header: int = MIB
 ) -> Table | None:
-    """The table under the first line whose cells `score` rates above 0 as a header."""
+    """Return the table under the first line whose cells `score` rates above 0, if any."""
     offset = 0
     for number, line in enumerate(islice(_lines(text), MAX_TITLE_LINES + 1), start=1):
         offset += len(line)

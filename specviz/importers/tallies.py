@@ -17,7 +17,7 @@ ROUNDING = 0.0051
 
 
 def amount(value: Any, scale: float = 1) -> float | None:
-    """A finite number of 0 or more, which may be written as a string."""
+    """Return a finite number of 0 or more, also from a string, or None for any other value."""
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
@@ -32,6 +32,7 @@ def whole(value: Any) -> int | None:
 
 
 def share(value: Any, scale: float = 1) -> float | None:
+    """Return a fraction from 0 to 1, or None. `scale` is 0.01 for a percentage."""
     number = amount(value, scale)
     return None if number is None or number > 1 else round(number, 15)
 
@@ -56,7 +57,7 @@ def numbered(fields: Mapping[str, Any], prefix: str) -> list[Any]:
 
 
 def total(values: Iterable[int | None]) -> int | None:
-    """Unknown if any part is, or if there is none."""
+    """Return the sum, or None if any part is unknown or there is no part."""
     listed = list(values)
     return None if None in listed or not listed else sum(filter(None, listed))
 
@@ -82,6 +83,7 @@ def _total_by_position(parts: Sequence[tuple[int, ...] | None]) -> tuple[int, ..
 
 
 def checked(tally: Tally, where: str) -> Tally:
+    """Return the tally, or raise an InputError if its counts contradict each other."""
     kept_at = tally.accepted_at or ()
     if tally.accepted is not None and tally.drafted is not None and tally.accepted > tally.drafted:
         problem = f"{tally.accepted:,} tokens are accepted of {tally.drafted:,} drafted"
@@ -95,7 +97,8 @@ def checked(tally: Tally, where: str) -> Tally:
 
 
 def from_report(counts: Tally, printed: Printed, where: str) -> tuple[Tally, Printed, int | None]:
-    """Counts that were printed beside their rates, held to them; and N, where it follows."""
+    """Check counts against the rates that were printed beside them, and drop a list of positions
+    that is cut short. Return both, and N where it follows from them."""
     rounds, drafted, accepted = counts.rounds, counts.drafted, counts.accepted
     positions, length = printed.per_position or (), printed.mean_accepted_length
     if rounds and accepted is not None:
@@ -118,7 +121,7 @@ def from_report(counts: Tally, printed: Printed, where: str) -> tuple[Tally, Pri
 
 
 def full_draft(tally: Tally) -> int | None:
-    """N, where every round evidently drafted the same number."""
+    """Return N if every round evidently drafted the same number of tokens."""
     if not tally.rounds or not tally.drafted or tally.drafted % tally.rounds:
         return None
     return n if (n := tally.drafted // tally.rounds) <= MAX_N else None

@@ -64,7 +64,7 @@ def detect(data: bytes, among: tuple[str, ...] | None = None) -> chardet.Detecti
 
 
 def decode(data: bytes, name: str, notes: list[str] | None = None) -> str:
-    """Text with `\\n` line ends, without marks, colour codes or a chat's code fence."""
+    """Return the text with `\\n` line ends, and no byte-order mark, colour code or code fence."""
     encoding = detect(data)["encoding"] or "utf-8"
     text = data.decode(encoding, "replace")
     if "\0" in text:
@@ -79,13 +79,13 @@ def decode(data: bytes, name: str, notes: list[str] | None = None) -> str:
 
 
 def quoted(value: object) -> str:
-    """A value from a file, short enough for a message."""
+    """Quote a value from a file, cut short enough for a message."""
     text = str(value)
     return repr(text if len(text) <= 60 else f"{text[:57]}...")
 
 
 def key_of(label: object) -> str:
-    """A header or key without its letter case, spacing and punctuation."""
+    """Return a header or key without its letter case, spacing and punctuation."""
     return _key_of_text(str(label)[:_LONGEST_KEY])
 
 
@@ -96,7 +96,7 @@ def _key_of_text(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """Lower case, with full-width characters and non-breaking spaces as plain ones."""
+    """Return the text in lower case, with full-width characters and hard spaces as plain ones."""
     return unicodedata.normalize("NFKC", text).casefold()
 
 

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from specviz.cli import main
 from specviz.errors import InputError
 from specviz.importers.imported import Tally
 from specviz.runs.imported_figures import acceptance_of
@@ -220,11 +221,19 @@ EXPLICIT = "Using TRITON_ATTN backend (selected via --attention-backend)."
     ],
     ids=range(8),
 )
-@pytest.mark.parametrize("filler", [0, 100_001], ids=["pasted", "sifted"])
+@pytest.mark.parametrize("filler", [0, 100_001], ids=["pasted", "streamed"])
 def test_each_model_has_its_own_attention_backend(arguments, messages, target, draft, filler):
     run = one(start_lines(arguments=arguments) + "".join(map(logged, messages)) + "\n" * filler)
     assert run.resolved.get("target_attention_backend") == target
     assert run.resolved.get("draft_attention_backend") == draft
+
+
+@pytest.mark.parametrize(("verified", "alarm"), [(3000, True), (1050, False)])
+def test_drafts_that_were_not_verified_are_no_cliff(verified, alarm, tmp_path, capsys):
+    line = drafts_line(1000, [800, 8, 0]).replace("Verified: 3000", f"Verified: {verified}")
+    (tmp_path / "server.log").write_text(line)
+    main(["diagnose", str(tmp_path / "server.log")])
+    assert ("Only the first draft is ever kept" in capsys.readouterr().out) == alarm
 
 
 def test_verified_tokens_are_summed_over_windows():

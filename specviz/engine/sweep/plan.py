@@ -30,7 +30,7 @@ _RANGE = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?", re.ASCII)
 
 
 def parse_numbers(text: str) -> list[int]:
-    """A list with ranges: 1,3-5 is 1, 3, 4 and 5."""
+    """Parse a list with ranges: 1,3-5 is 1, 3, 4 and 5."""
     numbers: set[int] = set()
     for piece in re.split(r"[,\s]+", re.sub(r"\s*-\s*", "-", text).strip(", \t\n")):
         match = _RANGE.fullmatch(piece)

@@ -53,7 +53,7 @@ def _located(fields: dict[str, Any], base: Path) -> dict[str, Any]:
 
 
 def local_or_hub(model: str, base: Path) -> str:
-    """A folder's full path, or else the name as it was."""
+    """Return the full path if `model` names a folder under `base`, and else `model` itself."""
     try:
         folder = base / Path(model).expanduser()
         return str(folder.absolute()) if model and folder.is_dir() else model

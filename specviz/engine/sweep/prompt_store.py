@@ -22,7 +22,7 @@ WAVES = 4
 
 
 def chosen(sets: Sequence[PromptSet], plan: Plan) -> list[PromptSet]:
-    """Evenly spaced through each file, since benchmarks are sorted by category."""
+    """Pick prompts evenly through each set, since benchmarks are sorted by category."""
     limit = plan.limit or max(FEWEST_BY_DEFAULT, WAVES * max(plan.concurrency))
     picked: dict[str, PromptSet] = {}
     for given in sets:

@@ -116,14 +116,14 @@ def _commands(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _is_config(value: object) -> bool:
-    """An object that holds a config is some result, and the config in it is found by itself."""
+    """Return whether a value is a config. An object that holds one is a result, not a config."""
     return isinstance(value, dict) and "num_speculative_tokens" in value
 
 
 def _indented(pasted: Pasted) -> list[Line]:
-    """The lines that are not a log's own, with the indentation that YAML needs put back."""
+    """Return the lines that are not a log's own, with the indentation that YAML needs put back."""
     lines = [line for line in pasted.lines if not line.level]
-    if pasted.sifted or not any(re.fullmatch("speculative.config:", line.text) for line in lines):
+    if pasted.streamed or not any(re.fullmatch("speculative.config:", line.text) for line in lines):
         return lines
     depths = [len(text) - len(text.lstrip()) for text in pasted.start.split("\n")]
     return [
@@ -132,7 +132,8 @@ def _indented(pasted: Pasted) -> list[Line]:
 
 
 def _candidates(text: str) -> Iterator[tuple[int, list[tuple[str, str]] | None, bool]]:
-    """Where each config starts, its pairs unless it is in braces, and whether it must be JSON."""
+    """Yield each config's offset, its keys and values (None for one in braces), and whether vLLM
+    needs it to be valid JSON."""
     named = {found.end() - 1: found[1].startswith("-") for found in _NAMED.finditer(text)}
     bare = {found.start(): True for found in _BARE.finditer(text)}
     for offset, strict in sorted((named or bare).items()):

@@ -84,14 +84,14 @@ def _samples(pasted: Pasted) -> Iterator[_Sample]:
 
 
 def _labels(written: str) -> dict[str, str]:
-    """A table that was saved as CSV has its quotes doubled."""
+    """Return a series' labels. A table that was saved as CSV has their quotes doubled."""
     text = written.replace("\n", "")
     pairs = _LABEL.findall(text.replace('""', '"') if re.search(r'=""\w', text) else text)
     return {name.lower(): value for name, value in pairs}
 
 
 def _scrapes(samples: Iterator[_Sample]) -> list[list[_Sample]]:
-    """A series that comes again starts the next snapshot."""
+    """Split the samples into snapshots. A series that comes again starts the next one."""
     scrapes: list[dict[object, _Sample]] = []
     for sample in samples:
         series = sample[1:5]

@@ -40,7 +40,8 @@ def _is_response(record: Record) -> bool:
 
 
 def _flat(response: Record) -> Record:
-    """A paste may hold the response, its metrics, or only their speculative part."""
+    """Merge a response's nested fields, since a paste may hold the whole response, its metrics, or
+    only their speculative part."""
     metrics = response.get("metrics", response)
     parts = (response, response.get("usage"), metrics, at(metrics, "speculative_decoding"))
     return {key: value for part in parts if isinstance(part, dict) for key, value in part.items()}
@@ -111,7 +112,7 @@ def _output_tokens(response: Record) -> int | None:
 
 
 def _tok_s(responses: Sequence[Record]) -> float | None:
-    """All tokens over all of the requests' time."""
+    """Return all the requests' tokens over all their time."""
     timed = [
         (_output_tokens(response) or 1, speed)
         for response in responses

@@ -27,6 +27,8 @@ MARKS = (
     "Skipping weight", "Backends selected", "attention |", "Loading weights took", "from scratch",
 )  # fmt: skip
 
+# A start has three stages, which are this pattern's groups, in order. Serving is the fourth.
+_ENGINE_STARTS, _SERVING = 3, 4
 _START = re.compile(
     r"(?:server|█) {1,9}(version) \d|(non-default args)|(Initializing an? (?:V\d )?LLM engine)"
 )
@@ -69,31 +71,33 @@ def _is_statistics(line: Line) -> bool:
 
 
 def _starts(lines: Iterable[Line]) -> list[list[Line]]:
-    """The lines of each start of each container's server."""
+    """Split the lines by container, and again at each restart of its server."""
     parts: list[list[Line]] = []
-    current: dict[str, tuple[list[Line], set[int]]] = {}
+    current: dict[str, tuple[list[Line], int]] = {}
     container = ""
     for line in lines:
         container = line.container if line.level else container
-        part, seen = current.get(container) or ([], set())
-        # Stages come in order. Only the engines' own line, the third, is repeated in one start.
+        part, reached = current.get(container) or ([], 0)
         if any(mark in line.text for mark in _STATISTICS):
-            seen.add(4)
-        elif (start := _START.search(line.text)) and (stage := start.lastindex):
-            if max(seen, default=0) >= stage + (stage == 3):
-                part, seen = [], set()
-            seen.add(stage)
+            stage = _SERVING
+        else:
+            start = _START.search(line.text)
+            stage = (start and start.lastindex) or 0
+            # A stage that has been passed means a restart. Only the engines' own line may repeat.
+            if stage and (stage < reached or stage == reached != _ENGINE_STARTS):
+                part, reached = [], 0
         if not part:
             parts.append(part)
-            current[container] = part, seen
         part.append(line)
+        current[container] = part, max(reached, stage)
     return parts
 
 
 def _run(pasted: Pasted, ticks: Sequence[Tick], setup: dict[str, Any], start: int) -> Imported:
     every = [drafts for tick in ticks for drafts in tick.drafts]
-    logged_n, asked_n = next((d.n for d in every if d.n), None), setup.get("num_speculative_tokens")
-    if logged_n and asked_n is not None and logged_n != asked_n:
+    logged_n = next((drafts.n for drafts in every if drafts.n), None)
+    if logged_n and setup.get("num_speculative_tokens") not in (None, logged_n):
+        # These statistics are another server's than the start above them.
         setup = {}
     n = logged_n or setup.get("num_speculative_tokens")
     first_s = next((tick.line.at_s for tick in ticks if tick.line.at_s is not None), 0)

@@ -46,7 +46,7 @@ def _table_rows(pasted: Pasted) -> Iterator[Report]:
     table = find_table(pasted.start, pasted.name, _header_score, longest_header=20_000)
     if table is None:
         return
-    if pasted.sifted:
+    if pasted.streamed:
         raise InputError(f"{pasted.name} is too long for a table of subsets. Give a part of it.")
     keys = [key_of(cell).replace("acceptanceatpos", "position") for cell in table.header]
     for line, cells in table.rows():
