@@ -32,6 +32,7 @@ _STEMS |= dict.fromkeys(
     ("throughput", "speed", "decode", "generation", "output"), COLUMNS["output_tok_s"]
 )
 _SPEEDUPS = ("vsbaseline", "speedupvsbaseline", "relativespeed")
+_LONGEST_LABEL = 200
 _BRACKETED = re.compile(r"(.*)[(\[]([^()\[\]]*)[)\]][\s*]*")
 _LAST_WORD = re.compile(r"(.*)[ _,](\S+)")
 
@@ -47,6 +48,8 @@ class Heading(NamedTuple):
 
 
 def heading_of(label: str) -> Heading | None:
+    if len(label) > _LONGEST_LABEL:
+        return None
     key = key_of(label)
     if key in _NAMES:
         return Heading(_NAMES[key])
@@ -79,9 +82,7 @@ def scale_of(column: Column, unit: str) -> float | None:
 
 def header_score(cells: list[str]) -> int:
     """Return how many columns a line names, or 0 if that is too few for it to be a header."""
-    labels = [cell for cell in cells if cell]
-    headings = [heading_of(label) for label in labels if len(label) < 200]
-    names = [heading.column.name for heading in headings if heading]
+    names = [heading.column.name for heading in map(heading_of, cells) if heading]
     enough = "num_speculative_tokens" in names and not set(SPEEDS).isdisjoint(names)
     if enough or len(names) > 2 or len(names) == len(cells) == 2:
         return len(names)

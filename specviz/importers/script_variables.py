@@ -98,10 +98,17 @@ class _Script:
             if operator == "=":
                 self._certain[name] = word
         elif not value:
-            # With several values, it depends on a condition.
-            candidates = self._anywhere[name] - {""}
-            value = candidates.pop() if len(candidates) == 1 else None
+            value = self._only_value(name)
         if value is None or len(value) > self._room:
             return f"${{{name}}}" if operator else reference[0]
         self._room -= len(value)
         return value
+
+    def _only_value(self, name: str) -> str | None:
+        """Return the one value that the file has for a variable that was not set for certain."""
+        candidates = self._anywhere[name] - {""}
+        if len(candidates) != 1:
+            return None
+        (value,) = candidates
+        # A piece such as ,"key": 1 is optional, so its condition may well have been false.
+        return None if value.startswith(",") else value

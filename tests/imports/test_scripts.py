@@ -92,6 +92,11 @@ def test_another_setting_with_no_value_is_left_out_and_named():
     assert "$MORE, model" in run.notes[-1]
 
 
+def test_a_setting_that_a_condition_adds_is_not_assumed():
+    before = 'K=2\nif fake; then\nMORE=\',"rejection_sample_method": "synthetic"\'\nfi\n'
+    assert "rejection_sample_method" not in one(before + SERVE.replace("$K", "$K$MORE")).resolved
+
+
 def test_variables_that_double_do_not_fill_the_memory():
     assert one("A=xxxxxxxx\n" + "A=$A$A$A$A\n" * 2000 + SERVE.replace("$K", "2")).method
 

@@ -74,11 +74,14 @@ def _read_lines(pasted: Pasted, lines: list[Line]) -> list[Imported]:
     joined = Joined(expanded)
     runs: dict[str, Imported] = {}
     problems: list[str] = []
+    common_notes = [_EXPANDED] if expanded != lines else []
+    tried = 0
     for start, end in _commands(joined.text):
         text = joined.text[start:end]
         target, resolved = _target(text), _resolved(text)
         for offset, pairs, must_be_json in _candidates(text):
-            pasted.check_runs(len(runs) + len(problems))
+            tried += 1
+            pasted.check_runs(tried)
             line = joined.number_at(start + offset)
             try:
                 config, repaired, unknown = _config(text, offset, pairs)
@@ -87,7 +90,7 @@ def _read_lines(pasted: Pasted, lines: list[Line]) -> list[Imported]:
                 continue
             if len(config) > _MOST_KEYS or any(map(_is_config, config.values())):
                 continue
-            notes = [_EXPANDED] if expanded != lines else []
+            notes = list(common_notes)
             if repaired and must_be_json:
                 notes.append(_REPAIRED)
             if unknown:
