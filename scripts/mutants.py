@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from specviz.trace import journal
 from specviz.trace.header import HEADER_MEMBER
+from specviz.wire import json_records
 
 ODD: list[Any] = [
     None, 0, -1, 1, 2, 7, 999, 2**15 - 1, 2**31 - 1, -(2**31), 2**62, 10**400, 0.5, 3e38, 1e300,
@@ -78,17 +79,30 @@ def _changed_trace(original: bytes, dice: random.Random) -> bytes:
     return packed.getvalue()
 
 
+def _changed_event(event: dict[str, Any], dice: random.Random) -> Any:
+    if "rounds" not in event or dice.random() < 0.5:
+        return _changed(event, dice)
+    rounds = bytearray(event["rounds"])
+    rounds[dice.randrange(len(rounds))] = dice.randrange(256)
+    return event | {"rounds": rounds}
+
+
 def _changed_journal(original: bytes, dice: random.Random) -> bytes:
-    """One event is changed, repeated elsewhere, or dropped."""
-    lines = original.splitlines()
-    at, chance = dice.randrange(len(lines)), dice.random()
+    """One event is changed, repeated elsewhere, or dropped, in a journal of either version."""
+    events, version = list(journal.read_events(io.BytesIO(original), "")), dice.choice([1, 2])
+    if version == 2:
+        events = list(map(json_records.as_arrays, events))
+    at, chance = dice.randrange(len(events)), dice.random()
     if chance < 0.1:
-        lines.insert(dice.randint(1, len(lines)), lines[at])
+        events.insert(dice.randint(0, len(events)), events[at])
     elif chance < 0.2:
-        del lines[at]
+        del events[at]
     else:
-        lines[at] = _changed_json(lines[at], dice)
-    return b"\n".join([*lines, b""])
+        events[at] = _changed_event(events[at], dice)
+    start = journal.MAGIC + b', "version": %d}\n' % version
+    if version == 2:
+        return start + journal.block(events)
+    return start + "".join(json.dumps(event, default=repr) + "\n" for event in events).encode()
 
 
 def mutant(original: bytes, dice: random.Random) -> bytes:

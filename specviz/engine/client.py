@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import json
+import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any, NamedTuple
 
 import aiohttp
 
+from specviz.engine import streaming
 from specviz.engine.endpoint import KEY_VARIABLES, Endpoint
 from specviz.errors import EngineError, InputError
 from specviz.redaction import scrub
@@ -49,6 +51,7 @@ class Client:
         self._session, self._timeouts = session, timeouts
         self._waiting: set[asyncio.Timeout] = set()
         self._heard = False
+        self.streams = streaming.Streams(endpoint.url, session.headers)
 
     async def watch_for_hang(self) -> None:
         """Ends the streams of a server that is silent for too long, or silent and unhealthy.
@@ -77,37 +80,30 @@ class Client:
             return isinstance(error, TimeoutError)
 
     @asynccontextmanager
-    async def _response(
-        self, path: str, body: Any, timeout_s: float | None
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        url, method = self.endpoint.url, "GET" if body is None else "POST"
-        timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=timeout_s)
-        limit = asyncio.timeout(None)
+    async def _awaiting_answer(self) -> AsyncIterator[None]:
+        """Watches a request for a hang, and turns its failure into a message."""
+        url, limit = self.endpoint.url, asyncio.timeout(None)
         try:
             async with limit:
                 self._waiting.add(limit)
-                async with self._session.request(
-                    method, url + path, json=body, timeout=timeout, allow_redirects=False
-                ) as response:
-                    self._heard = True
-                    if response.status != 200:
-                        raise self._refusal(response.status, await response.text(errors="replace"))
-                    yield response
+                yield
+        except streaming.RefusalError as refusal:
+            raise self._refusal(refusal.status, refusal.body.decode(errors="replace")) from None
         except TimeoutError:
             raise UnreachableError(
                 f"The server at {url} stopped answering. Check its log, and restart it."
             ) from None
-        except aiohttp.ClientSSLError:
+        except (aiohttp.ClientSSLError, ssl.SSLError):
             raise InputError(
                 f"No secure connection to {url} could be made. Use http:// if the server has no "
                 "certificate, or name its authority's in SSL_CERT_FILE."
             ) from None
-        except aiohttp.ClientConnectorError:
+        except (aiohttp.ClientConnectorError, streaming.ConnectError):
             raise UnreachableError(
                 f"Nothing answers at {url}. Check the address, that the server has finished "
                 "starting, and any SSH tunnel."
             ) from None
-        except aiohttp.ClientError:
+        except (aiohttp.ClientError, ConnectionError):
             raise UnreachableError(
                 f"The server at {url} went away in the middle of an answer. Check its log."
             ) from None
@@ -134,8 +130,22 @@ class Client:
         return kind(f"The server answered {status}: {text.rstrip('. ')}. Check its log.")
 
     async def read(self, path: str, body: Any = None) -> bytes:
-        async with self._response(path, body, self._timeouts.call_s) as response:
-            return await response.read()
+        timeout = aiohttp.ClientTimeout(
+            sock_connect=streaming.CONNECT_S, sock_read=self._timeouts.call_s
+        )
+        request = self._session.request(
+            "GET" if body is None else "POST",
+            self.endpoint.url + path,
+            json=body,
+            timeout=timeout,
+            allow_redirects=False,
+        )
+        async with self._awaiting_answer(), request as response:
+            self._heard = True
+            data = await response.read()
+            if response.status != 200:
+                raise streaming.RefusalError(response.status, data)
+            return data
 
     async def text(self, path: str, body: Any = None) -> str:
         return (await self.read(path, body)).decode(errors="replace")
@@ -154,19 +164,20 @@ class Client:
         return NotFoundError(f"{url} does not answer as a vLLM server does. Check the address.")
 
     async def stream(self, path: str, body: Any, take: Callable[[bytes], None]) -> None:
-        """Calls `take` with the data of each server-sent event, as soon as it has come.
+        """Calls `take` with the data of each server-sent event, as soon as it has come."""
+        unread = b""
 
-        Lines are split here, since a long prompt's ids exceed aiohttp's limit for one.
-        """
-        async with self._response(path, body, None) as response:
-            unread, read = b"", response.content.readany
-            while data := await read():
-                self._heard = True
-                lines = (unread + data).split(b"\n")
-                unread = lines.pop()
-                for line in lines:
-                    if line.startswith(b"data:") and not line.endswith(_LAST_EVENT):
-                        take(line[5:])
+        def split(data: bytes) -> None:
+            nonlocal unread
+            self._heard = True
+            lines = (unread + data).split(b"\n")
+            unread = lines.pop()
+            for line in lines:
+                if line.startswith(b"data:") and not line.endswith(_LAST_EVENT):
+                    take(line[5:])
+
+        async with self._awaiting_answer():
+            await self.streams.post(path, json.dumps(body).encode(), split)
 
     def event(self, data: bytes) -> dict[str, Any]:
         """An event as a dict. One that reports an error raises it."""
@@ -182,8 +193,7 @@ class Client:
 @asynccontextmanager
 async def connect(endpoint: Endpoint, timeouts: Timeouts | None = None) -> AsyncIterator[Client]:
     headers = {"Authorization": f"Bearer {endpoint.api_key}"} if endpoint.api_key else {}
-    # vLLM closes an idle connection after 5 s; letting go first avoids reusing one as it closes.
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=3)
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=streaming.KEEP_ALIVE_S)
     async with aiohttp.ClientSession(headers=headers, connector=connector) as session:
         client = Client(endpoint, session, timeouts or TIMEOUTS)
         watchdog = asyncio.create_task(client.watch_for_hang())
@@ -191,3 +201,4 @@ async def connect(endpoint: Endpoint, timeouts: Timeouts | None = None) -> Async
             yield client
         finally:
             watchdog.cancel()
+            client.streams.close()

@@ -117,15 +117,13 @@ def _shares(load: Load, count: int) -> Iterator[Load]:
         )
 
 
-async def send(
-    endpoint: Endpoint, load: Load, count: int, flush_s: float, emit: Callable[..., None]
-) -> None:
+async def send(endpoint: Endpoint, load: Load, count: int, emit: Callable[..., None]) -> None:
     """`emit` is called on other threads. When this ends, however it ends, all has been emitted."""
     processes = [_take() for _ in range(count)]
     loop = asyncio.get_running_loop()
     with ThreadPoolExecutor(count) as threads:
         for process, share in zip(processes, _shares(load, count), strict=True):
-            process.send(Job(endpoint, client.TIMEOUTS, share, flush_s, TICK_S))
+            process.send(Job(endpoint, client.TIMEOUTS, share, TICK_S))
         following = [loop.run_in_executor(threads, one.follow, emit) for one in processes]
         try:
             await asyncio.wait(following, return_when=asyncio.FIRST_EXCEPTION)

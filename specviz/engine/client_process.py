@@ -31,13 +31,14 @@ else:
 CANCEL = "cancel"
 # A tick that is later than this is a stall.
 STALL_S = 0.005
+# A batch has a row for each answer, so with more users it is sent less often.
+_BATCH_S_A_USER, _LONGEST_BATCH_S = 0.001, 0.25
 
 
 class Job(NamedTuple):
     endpoint: Endpoint
     timeouts: Timeouts
     load: Load
-    flush_s: float
     tick_s: float
 
 
@@ -76,13 +77,15 @@ class _LoadMeter:
 async def _do(job: Job, outbox: Outbox, cancelled: threading.Event) -> None:
     async with connect(job.endpoint, job.timeouts) as client:
         users = asyncio.create_task(Users(job.load, outbox).run(client))
-        meter, flushed_s = _LoadMeter(job.tick_s), 0.0
+        meter, gathered_s = _LoadMeter(job.tick_s), 0.0
+        batch_s = min(job.load.concurrency * _BATCH_S_A_USER, _LONGEST_BATCH_S)
         while not users.done() and not cancelled.is_set():
             await asyncio.sleep(job.tick_s)
             now_s = meter.tick()
-            if now_s - flushed_s >= job.flush_s:
-                outbox.flush()
-                flushed_s = now_s
+            if now_s - gathered_s >= batch_s:
+                outbox.gather_chunks()
+                gathered_s = now_s
+            outbox.flush()
         users.cancel()
         await asyncio.wait([users])
         outbox.add(meter.event())

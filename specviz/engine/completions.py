@@ -48,7 +48,7 @@ class _Choice(msgspec.Struct, gc=False):
     index: int
     text: str | None = None
     delta: _Delta | None = None
-    token_ids: tuple[int, ...] | None = None
+    token_ids: list[int] | None = None
     prompt_token_ids: list[int] | None = None
     finish_reason: str | None = None
     stop_reason: Any = None
@@ -83,6 +83,7 @@ class Exchange:
         self._body, self._outbox, self._client = body, outbox, client
         self._id: str = body["request_id"]
         self._endings: list[dict[str, Any]] = [{} for _ in range(body["n"])]
+        self._chunks = [outbox.open_answer(self._id, choice) for choice in range(body["n"])]
         self._answer: list[str] = []
 
     @property
@@ -105,6 +106,7 @@ class Exchange:
         finally:
             for choice, ending in enumerate(self._endings):
                 fields = ending if "finish_reason" in ending else ending | interrupted
+                self._outbox.close_answer(self._chunks[choice])
                 self._report("answered", choice, fields=fields)
             self._outbox.add({"kind": "exchanged", "refusal": refusal, "answer": self.answer})
 
@@ -130,8 +132,13 @@ class Exchange:
                     text += _called(delta.tool_calls)
             if prompt := chunk.prompt_token_ids or choice.prompt_token_ids:
                 self._report("prompt", index, token_ids=prompt)
-            tokens = choice.token_ids or ()
-            self._outbox.chunks.append((self._id, index, at_s, tokens, text, reasoning))
+            own = self._chunks[index]
+            own.text += text
+            own.reasoning += reasoning
+            if choice.token_ids:
+                own.times_s.append(at_s)
+                own.sizes.append(len(choice.token_ids))
+                own.tokens += choice.token_ids
             if index == 0:
                 self._answer.append(text)
             if choice.finish_reason:

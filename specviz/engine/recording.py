@@ -36,7 +36,7 @@ Work = Callable[[Client, Server, Level], Coroutine[Any, Any, None]]
 PATIENCE_S: dict[Awaited, float] = {"admitted": 30.0, "answered": 5.0, "sent": 1.0}
 # A recording that polls more often than this is being watched, and wants its text at once.
 LIVE_POLL_S = 0.1
-FLUSH_S = 0.05
+LAST_POLLS_S = 0.03
 # Naming tokens takes the API server's time, so until the end it is done a few at a time.
 NAMING_PAUSE_S, NAMED_AT_A_TIME = 1.0, 512
 INTERRUPTED_WAIT_S = 3.0
@@ -166,8 +166,7 @@ class Recording:
                 self._origin_s,
             )
             self._emit({"kind": "client_load", "fields": {"processes": processes}})
-            flush_s = 0 if self._poll_s < LIVE_POLL_S else FLUSH_S
-            await client_pool.send(self._endpoint, load, processes, flush_s, self._from_client)
+            await client_pool.send(self._endpoint, load, processes, self._from_client)
 
         return work
 
@@ -281,7 +280,7 @@ class Recording:
                 return
             if follower.may_miss_endings and not arrived:
                 return
-            await asyncio.sleep(FLUSH_S)
+            await asyncio.sleep(LAST_POLLS_S)
 
     async def _name_tokens_meanwhile(
         self, client: Client, server: Server, working: asyncio.Task[None]

@@ -37,6 +37,7 @@ class Load:
 class Users:
     def __init__(self, load: Load, outbox: Outbox) -> None:
         self._load, self._outbox = load, outbox
+        self._starting = asyncio.Lock()
         self._numbers = iter(load.request_numbers)
 
     async def run(self, client: Client) -> None:
@@ -44,8 +45,6 @@ class Users:
         async with asyncio.TaskGroup() as users:
             for _ in range(self._load.concurrency):
                 users.create_task(self._user(client, waiting))
-                # Lets each request go out before the next is stamped as sent.
-                await asyncio.sleep(0)
 
     async def _user(self, client: Client, waiting: Iterator[tuple[int, Prompt]]) -> None:
         """Takes a conversation, and sends its turns in order."""
@@ -56,6 +55,9 @@ class Users:
                 messages.insert(0, {"role": "system", "content": load.sampling.system})
             for turn in prompt.turns:
                 messages.append({"role": "user", "content": turn})
+                # When many answers end at once, the sockets are read between each two new requests.
+                async with self._starting:
+                    await asyncio.sleep(0)
                 body = self._announce(place, prompt, messages)
                 exchange = Exchange(body, self._outbox, client, load.origin_s)
                 try:

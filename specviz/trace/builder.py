@@ -152,18 +152,19 @@ class Builder:
         self._set_prompt(self._open[event["id"], event["choice"]], event["token_ids"])
 
     def _on_chunks(self, event: Event) -> None:
-        requests, note_tokens = self._open, self._used_tokens.update
-        for request_id, choice, at_s, tokens, text, reasoning in event["rows"]:
-            requests[request_id, choice].add_chunk(at_s, tokens, text, reasoning)
-            note_tokens(tokens)
-        self.has_output = self.has_output or any(row[3] for row in event["rows"])
+        for request_id, choice, times_s, sizes, tokens, text, reasoning in event["rows"]:
+            self._open[request_id, choice].add_chunks(times_s, sizes, tokens, text, reasoning)
+            self._used_tokens.update(tokens)
+            self.has_output = self.has_output or bool(tokens)
 
     def _on_chunk(self, event: Event) -> None:
         """A journal of version 1 has an event for each chunk."""
         if prompt := event.get("prompt_token_ids"):
             self._on_prompt(event | {"token_ids": prompt})
         texts = event.get("output_text", ""), event.get("reasoning_text", "")
-        row = (event["id"], event["choice"], event["at_s"], event.get("token_ids", ()), *texts)
+        tokens = event.get("token_ids", [])
+        times_s, sizes = ([event["at_s"]], [len(tokens)]) if tokens else ([], [])
+        row = (event["id"], event["choice"], times_s, sizes, tokens, *texts)
         self._on_chunks({"rows": [row]})
 
     def _set_prompt(self, request: RequestState, tokens: list[int]) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -39,11 +38,12 @@ class RequestState:
         """Whether nothing more can come for it."""
         return (self.answered or self.foreign) and (self.left_worker or not self.probed)
 
-    def add_chunk(self, at_s: float, tokens: Sequence[int], text: str, reasoning: str) -> None:
-        if tokens:
-            self.chunk_s.append(at_s)
-            self.output.extend(tokens)
-            self.chunk_tokens.append(len(tokens))
+    def add_chunks(
+        self, times_s: list[float], sizes: list[int], tokens: list[int], text: str, reasoning: str
+    ) -> None:
+        self.chunk_s.fromlist(times_s)
+        self.chunk_tokens.fromlist(sizes)
+        self.output.fromlist(tokens)
         if text:
             self.output_text.append(text)
         if reasoning:

@@ -55,7 +55,9 @@ def events(script, delivered=None, vocabulary=None, prompt="Hello", number=0):
             "host_us": PHASES_US, "fields": ROUND_FIELDS, "rows": [row],
         })  # fmt: skip
         sent = tokens if delivered is None else tokens[: max(0, delivered - position)]
-        yield {"kind": "chunks", "rows": [(ours, 0, (at_us + STEP_US) / 1e6, sent, "", "")]}
+        if sent:
+            chunk = (ours, 0, [(at_us + STEP_US) / 1e6], [len(sent)], sent, "", "")
+            yield {"kind": "chunks", "rows": [chunk]}
         position += len(tokens)
     yield {"kind": "answered", **about, "fields": {"finish_reason": "length"}}
     yield {"kind": "finished", "fields": ["id"], "rows": [[worker_id]]}
