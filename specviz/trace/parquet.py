@@ -29,7 +29,9 @@ def _rounded(values: pa.Array, parts: int) -> pa.Array:
         return pa.Array.from_buffers(
             values.type, len(values), values.buffers()[:2], offset=values.offset, children=[items]
         )
-    stored = np.frombuffer(values.buffers()[1] or b"", f"f{values.type.byte_width}")
+    # An Arrow buffer may be longer than its values.
+    kind, count = f"f{values.type.byte_width}", values.offset + len(values)
+    stored = np.frombuffer(values.buffers()[1] or b"", kind, count)
     with np.errstate(all="ignore"):
         scaled = np.multiply(stored, parts, dtype=np.float64)
         rounded = np.divide(np.rint(scaled, out=scaled), parts, out=scaled)

@@ -46,6 +46,7 @@ from tests.engines import (
     record,
 )
 from tests.prepare import SMALL
+from tests.product.json_keys import lost_keys
 from tests.profilers.real import assert_operators_of_each_phase, assert_samples_follow_the_steps
 from tests.proxy import proxy_to
 from tests.released import released_command
@@ -372,6 +373,7 @@ def test_doctor_checks_a_running_server(server, bare, tmp_path):
         env=os.environ | {"SPECVIZ_API_KEY": KEY}, cwd=tmp_path, capture_output=True, text=True,
     )  # fmt: skip
     assert done.returncode == 0, done.stdout + done.stderr
+    assert lost_keys("doctor --live --url", json.loads(done.stdout)) == set()
     assert json.loads(done.stdout)["live"]["throughput_against_off"]["tokens"]["median"] > 0
     assert KEY not in (tmp_path / "specviz-doctor.md").read_text()
 

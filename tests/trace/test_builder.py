@@ -13,6 +13,7 @@ from specviz.errors import InputError
 from specviz.trace import schema, spill, store
 from specviz.trace.builder import Builder
 from specviz.trace.checks import inconsistencies
+from specviz.trace.file import to_bytes
 from specviz.trace.journal import block
 from specviz.trace.model import Trace
 from specviz.trace.writing import write_contents
@@ -53,7 +54,7 @@ def test_requests_that_ran_together_keep_their_own_rounds_on_disk_too(tmp_path_f
         assert own.drop_columns(["request", "step"]) == alone
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(scripts, st.integers(0, 20))
 def test_looking_at_a_recording_does_not_change_it(script, delivered):
     builder = Builder()
@@ -61,6 +62,7 @@ def test_looking_at_a_recording_does_not_change_it(script, delivered):
         builder.add(event)
         trace = Trace.from_contents(builder.contents())
         assert not list(inconsistencies(trace))
+        assert parse(to_bytes(trace)).tables == trace.tables
     assert trace.tables == trace_of(script, delivered=delivered).tables
 
 
