@@ -45,7 +45,7 @@ def for_machine(spec: EngineSpec, installation: Installation) -> EngineSpec:
             flags += filter(None, [name, value])
     chosen = os.environ | spec.env
     env = {name: value for name, value in CPU_VARIABLES.items() if name not in chosen}
-    if spec.method == "dspark" and "VLLM_USE_V2_MODEL_RUNNER" not in chosen:
+    if spec.expected_method == "dspark" and "VLLM_USE_V2_MODEL_RUNNER" not in chosen:
         env["VLLM_USE_V2_MODEL_RUNNER"] = "1"
     return spec.model_copy(update={"flags": tuple(flags), "env": env | spec.env})
 
@@ -68,7 +68,10 @@ def _importable_alone() -> Path:
 
 
 def process_environment(installation: Installation, extra: Mapping[str, str]) -> dict[str, str]:
-    environment = {"VLLM_NO_USAGE_STATS": "1", **os.environ, **extra}
+    inherited = dict(os.environ)
+    # An image may turn the plugin on, but a server that is started with no probe must have none.
+    inherited.pop("SPECVIZ_PROBE", None)
+    environment = {"VLLM_NO_USAGE_STATS": "1", **inherited, **extra}
     installed_here = PACKAGE.parent == Path(sysconfig.get_path("purelib")).resolve()
     if installation.python != sys.executable or not installed_here:
         path = [str(_importable_alone()), environment.get("PYTHONPATH")]

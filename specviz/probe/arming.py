@@ -1,4 +1,7 @@
-"""Puts the probe on a live model runner, after its warm-up."""
+"""Puts the probe on a live model runner.
+
+That happens after warm-up, which sends made-up requests through the real sampler.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from specviz import wire
-from specviz.probe import device
+from specviz.probe import cpu_sampling, device, interpreter, ptrace
 from specviz.probe.capture import Capture, logger
 from specviz.probe.drain import Drain
+from specviz.probe.engine_core import Settings, is_beside_server
 from specviz.probe.kernels import KernelCapture
 from specviz.probe.records import Recorder
+from specviz.probe.relay import FolderOutlet, Outlet, QueueOutlet, open_queue
 from specviz.probe.resolved import read_setup
 from specviz.probe.runner_v1 import RunnerV1
 from specviz.probe.runner_v2 import RunnerV2
@@ -43,54 +48,85 @@ def unsupported(version: str, cause: str) -> str:
     )
 
 
-def _is_output_rank(parallel: Any) -> bool:
+def is_output_rank(parallel: Any) -> bool:
     """The one rank whose output the scheduler reads: the first of the last pipeline stage."""
     stage = parallel.tensor_parallel_size * getattr(parallel, "prefill_context_parallel_size", 1)
     return bool(parallel.rank % parallel.world_size == parallel.world_size - stage)
 
 
-def _start(worker: Any, folder: Path, engine: int, status: dict[str, Any]) -> KernelCapture:
+def _hook(worker: Any, outlet: Outlet, share: bool, status: dict[str, Any]) -> KernelCapture | None:
     adapter = adapter_for(worker.model_runner)
     status["hooks"] = hooks = find_hooks(adapter)
     if missing := [path for path, found in hooks.items() if not found]:
         raise LookupError(f"its {adapter.name} runner has no {', '.join(missing)}")
     status["setup"] = setup = read_setup(worker, adapter)
     marks = device.for_torch(worker.model_runner.device)
-    share = os.environ.get(wire.SHARE_VARIABLE) == "1"
     capture = Capture(marks, setup["num_speculative_tokens"], share)
     fills_misses = adapter.name == "V2" and setup["method"] in ("ngram", "ngram_gpu", "suffix")
     recorder = Recorder(marks, adapter.counts_whole_proposal, fills_misses)
-    writer = spool.Writer(folder, engine)
 
     def report(faults: list[str], dropped: int) -> None:
         gave_up = {"error": faults[-1]} if capture.given_up else {}
-        spool.write_status(folder, engine, status | {"dropped": dropped} | gave_up)
+        outlet.set_status(status | {"dropped": dropped} | gave_up)
 
-    kernels = KernelCapture(worker, capture, folder / f"kernels-{engine}.json")
+    kernels = None
+    # A kernel capture hands its result to the API server as a file.
+    if isinstance(outlet, FolderOutlet):
+        kernels = KernelCapture(worker, capture, outlet.folder / f"kernels-{outlet.engine}.json")
 
     def write(frames: Sequence[bytes]) -> None:
-        writer.append([*map(spool.encode, kernels.notices()), *frames])
+        notices = kernels.notices() if kernels else []
+        outlet.append([*map(spool.encode, notices), *frames])
 
     adapter.install(capture)
     Drain(capture, recorder, write, report).start()
     return kernels
 
 
-def arm(worker: Any) -> KernelCapture | None:
+def arm(worker: Any, outlet: Outlet, share: bool) -> KernelCapture | None:
+    """Hook the worker's runner, and report the resolved set-up or the reason for failing."""
     import vllm
 
-    parallel = worker.vllm_config.parallel_config
-    if not _is_output_rank(parallel):
-        return None
-    # Engines of a dense model each believe that they are rank 0 of 1; the index tells them apart.
-    engine = getattr(parallel, "data_parallel_index", parallel.data_parallel_rank)
-    folder = Path(os.environ[wire.SPOOL_VARIABLE])
     status: dict[str, Any] = {"hooks": {}, "setup": {}, "dropped": 0, "pid": os.getpid()}
+    status["relayed"] = isinstance(outlet, QueueOutlet)
     kernels = None
     try:
-        kernels = _start(worker, folder, engine, status)
+        kernels = _hook(worker, outlet, share, status)
     except Exception as error:
         status["error"] = unsupported(vllm.__version__, str(error))
         logger.warning("specviz: %s", status["error"])
-    spool.write_status(folder, engine, status)
+    outlet.set_status(status)
     return kernels
+
+
+def _mend_cpu_sampling(runner: Any) -> None:
+    if runner.device.type == "cpu" and adapter_for(runner).name == "V1":
+        cpu_sampling.mend()
+    if interpreter.is_on():
+        interpreter.use_torch_for_top_k()
+
+
+def start(wrapper: Any, settings: Settings) -> dict[str, Any]:
+    """Run in every worker. Say whether it records, and through which queue if not to the spool.
+
+    `wrapper` is vLLM's `WorkerWrapperBase`, through which every executor calls its worker.
+    """
+    worker, beside_server = wrapper.worker, is_beside_server(settings)
+    parallel = worker.vllm_config.parallel_config
+    _mend_cpu_sampling(worker.model_runner)
+    if beside_server:
+        ptrace.allow_server()
+    if not is_output_rank(parallel):
+        return {"records": False}
+    if not beside_server:
+        queue = open_queue(parallel)
+        outlet = QueueOutlet(queue)
+        arm(worker, outlet, settings["share"])
+        outlet.start()
+        return {"records": True, "queue": queue.export_handle()}
+    kernels = arm(
+        worker, FolderOutlet(Path(settings["folder"]), settings["engine"]), settings["share"]
+    )
+    if kernels is not None:
+        setattr(wrapper, wire.KERNEL_CALL, lambda on: kernels.arm() if on else kernels.finish())
+    return {"records": True}

@@ -1,7 +1,6 @@
 from types import SimpleNamespace as Fields
 
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,50 +9,26 @@ from specviz import wire
 from specviz.engine.server_facts import Server
 from specviz.probe import arming
 from specviz.probe.grammar import find_violations
-from specviz.probe.server import probed_arguments
+from specviz.probe.relay import FolderOutlet
 from specviz.wire import spool
 from tests.probe.test_hooks import shell
 
 
-def worker(runner, rank=0, tensor=1, pipeline=1):
-    parallel = Fields(
-        rank=rank, world_size=tensor * pipeline, tensor_parallel_size=tensor, data_parallel_rank=0
-    )
-    return Fields(model_runner=runner, vllm_config=Fields(parallel_config=parallel))
-
-
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
-    monkeypatch.setenv(wire.SPOOL_VARIABLE, str(tmp_path))
-    return tmp_path
-
-
-def test_a_vllm_with_a_hook_missing_is_left_alone_and_the_message_names_the_versions(folder):
+def test_a_vllm_with_a_hook_missing_is_left_alone_and_the_message_names_the_versions(tmp_path):
     runner = shell(V1)
     runner.load([Turn("a", 0, [], [1])])
     del runner.seq_lens
-    arming.arm(worker(runner))
-    status = {"protocol": wire.PROTOCOL, "engines": spool.read_statuses(folder)}
+    arming.arm(Fields(model_runner=runner), FolderOutlet(tmp_path, 0), share=False)
+    status = {"protocol": wire.PROTOCOL, "engines": spool.read_statuses(tmp_path)}
     message = Server("m", status, {}, None).probe_error
     assert "has no seq_lens" in message
     assert "0.24, 0.32, 0.35 and 0.36" in message
     assert "execute_model" not in vars(runner)
 
 
-def test_only_the_first_rank_of_the_last_stage_records(folder):
-    recording = []
-    for rank in range(6):
-        arming.arm(worker(object(), rank, tensor=2, pipeline=3))
-        recording += [rank for path in folder.iterdir() if not path.unlink()]
-    assert recording == [4]
-
-
-def test_a_users_own_worker_extension_is_kept(monkeypatch):
-    monkeypatch.setenv(wire.OTHER_EXTENSION_VARIABLE, "")
-    arguments = probed_arguments(["m", "--worker_extension_cls=my.Own", "--port", "1"])
-    assert arguments[:3] == ["m", "--port", "1"]
-    assert arguments.count("--worker-extension-cls") == 1
-    assert arming.os.environ[wire.OTHER_EXTENSION_VARIABLE] == "my.Own"
+def test_only_the_first_rank_of_the_last_stage_records():
+    ranks = [Fields(rank=rank, world_size=6, tensor_parallel_size=2) for rank in range(6)]
+    assert [parallel.rank for parallel in ranks if arming.is_output_rank(parallel)] == [4]
 
 
 @given(
