@@ -95,7 +95,7 @@ class Deployment:
     def record(self, host, *flags):
         lines = [json.dumps({"prompt": prompt}) + "\n" for prompt in self.prompts]
         (host.tmp / "prompts.jsonl").write_text("".join(lines))
-        common = ["--prompts", "prompts.jsonl", "--max-tokens", "8", "--concurrency", "4"]
+        common = ["--prompts", "prompts.jsonl", "--max-tokens", "6", "--concurrency", "4"]
         trace = host.record(*common, *flags)
         assert_faithful(trace)
         assert counts_of(trace).drafted > 0
@@ -128,7 +128,10 @@ def test_the_variable_probes_a_plain_server_beside_the_users_own_code(
     setup_, api_processes, ending, cluster, lab_build, installed
 ):
     flags = ["--middleware", "users_own.gate", "--worker-extension-cls", "users_own.Extension"]
-    deployment, host = Deployment(lab_build, setup_, "eagle3", flags, [installed]), cluster.host(0)
+    deployment, host = (
+        Deployment(lab_build, setup_, "gemma4_mtp", flags, [installed]),
+        cluster.host(0),
+    )
     env = ON | {"VLLM_PLUGINS": "cpu_hosts,cpu_as_gpu,specviz"}
     server = deployment.vllm_serve(host, "--api-server-count", str(api_processes), env=env)
     host.wait_until_serving()
@@ -161,7 +164,7 @@ def test_one_engine_over_two_nodes(setup_, method, split, relayed, cluster, lab_
 def test_a_data_parallel_engine_on_another_node(setup_, cluster, lab_build, installed):
     head, other = cluster.host(0), cluster.host(1)
     flags = ["-dp", "2", "--nnodes", "2", "--master-addr", head.address]
-    deployment = Deployment(lab_build, setup_, "eagle3", flags, [installed])
+    deployment = Deployment(lab_build, setup_, "gemma4_mtp", flags, [installed])
     deployment.vllm_serve(head, env=ON)
     deployment.vllm_serve(other, "--node-rank", "1", "--headless", env=ON)
     head.wait_until_serving()
@@ -173,7 +176,7 @@ def test_a_data_parallel_engine_on_another_node(setup_, cluster, lab_build, inst
 def test_an_engine_with_no_plugin_serves_on_and_the_fix_is_named(cluster, lab_build, installed):
     head, other = cluster.host(0), cluster.host(1)
     flags = ["-dp", "1", "--data-parallel-address", head.address]
-    deployment = Deployment(lab_build, OLDER, "eagle3", flags, [installed])
+    deployment = Deployment(lab_build, OLDER, "gemma4_mtp", flags, [installed])
     deployment.vllm_serve(head, "--data-parallel-size-local", "0", env=ON)
     deployment.vllm_serve(other, "--headless", env=ON | {"VLLM_PLUGINS": "cpu_as_gpu"})
     head.wait_until_serving()
@@ -200,7 +203,7 @@ def test_a_ray_cluster_that_was_started_without_specviz(setup_, cluster, lab_bui
 def test_data_parallel_engines_that_are_ray_actors(setup_, cluster, lab_build, ray, installed):
     head, other = cluster.host(0), cluster.host(1)
     flags = ["-dp", "2", "--data-parallel-size-local", "1", "--data-parallel-backend", "ray"]
-    deployment = Deployment(lab_build, setup_, "eagle3", flags, [ray, installed])
+    deployment = Deployment(lab_build, setup_, "gemma4_mtp", flags, [ray, installed])
     deployment.start_ray(head, other)
     deployment.vllm_serve(head, "--api-server-count", "1", env=ON)
     head.wait_until_serving()
