@@ -18,8 +18,8 @@ from specviz.probe.step_clock import StepClock
 from specviz.wire import frames, round_arrays
 
 _ADMITTED_FIELDS = ("id", "prompt_len", "cached_tokens", "temperature", "prompt_token_ids")
-# What a request's next round inherits from its admission and its last step.
-_STATE = np.dtype([("audience", int), ("prompt_len", int), ("proposed", bool), ("last_token", int)])
+# The columns of `_Requests.state`: what a round inherits from its admission and its last step.
+_AUDIENCE, _PROMPT_LEN, _NO_DRAFT, _LAST_TOKEN = range(4)
 
 
 class _Requests:
@@ -30,18 +30,18 @@ class _Requests:
         self.admissions: dict[int, Admitted] = {}
         self.renamed: dict[str, str] = {}
         self.confidence: dict[str, np.ndarray] = {}
-        self.state = np.zeros(1, _STATE)
+        self.state = np.zeros((1, 4), int)
         self._free: list[int] = []
 
     def admit(self, admitted: Admitted) -> None:
         if not self._free:
             size = len(self.state)
-            self.state = np.concatenate([self.state, np.zeros(size, _STATE)])
+            self.state = np.concatenate([self.state, np.zeros_like(self.state)])
             self._free = list(range(size, 2 * size))
         row = self.rows[admitted.worker_id] = self._free.pop()
         self.admissions[row] = admitted._replace(prompt_token_ids=None)
         # Equal for the requests of one audience, and 0 for none of them.
-        self.state[row] = (hash(admitted.audience) or 1, admitted.prompt_len, False, -1)
+        self.state[row] = (hash(admitted.audience) or 1, admitted.prompt_len, True, -1)
         if admitted.id != admitted.worker_id:
             self.renamed[admitted.worker_id] = admitted.id
 
@@ -95,22 +95,24 @@ class Recorder:
         batch = step.read_batch()
         ids, size = batch.ids, len(batch.ids)
         rows = np.fromiter(map(self._requests.rows.get, ids, repeat(0)), int, size)
-        tokens = np.fromiter(map(step.tokens.__getitem__, ids), int, size)
         scheduled = np.fromiter(map(len, map(step.slots.get, ids, repeat(()))), int, size)
-        state = self._requests.state.take(rows)
-        besides_drafts = tokens - scheduled
-        prefilling, proposed = besides_drafts != 1, state["proposed"]
-        if step.fresh:
-            fresh = np.fromiter(map(step.fresh.__contains__, ids), bool, size)
-            prefilling, proposed = prefilling | fresh, proposed & ~fresh
+        state = self._requests.state.take(rows, 0)
+        fresh = [row for row, one in enumerate(ids) if one in step.fresh] if step.fresh else []
+        for row in fresh:
+            state[row, _NO_DRAFT] = True
         facts["after_idle"], facts["batch_size"] = step.after_idle, size
-        facts["tokens"] = int(tokens.sum())
-        facts["prefill_tokens"] = int(besides_drafts.dot(prefilling))
-        facts["longest_context"] = int(batch.seq_lens.max())
+        facts["tokens"] = tokens = sum(step.tokens.values())
+        facts["longest_context"] = int(batch.seq_lens[batch.seq_lens.argmax()])
+        facts["prefill_tokens"] = 0
+        if fresh or tokens != size + sum(map(len, step.slots.values())):
+            besides_drafts = np.fromiter(map(step.tokens.__getitem__, ids), int, size) - scheduled
+            prefilling = besides_drafts != 1
+            prefilling[fresh] = True
+            facts["prefill_tokens"] = int(besides_drafts.dot(prefilling))
 
-        rounds = self._rounds(step, batch, state, scheduled, proposed)
+        rounds = self._rounds(step, batch, state, scheduled)
         encoded = []
-        for audience, own_ids, own in self._by_audience(ids, rows, state["audience"], rounds):
+        for audience, own_ids, own in self._by_audience(ids, rows, state[:, _AUDIENCE], rounds):
             if audience.probs and step.probabilities is not None:
                 try:
                     own = self._with_probabilities(step, own_ids, own)
@@ -126,7 +128,7 @@ class Recorder:
         self, ids: list[str], rows: np.ndarray, audiences: np.ndarray, rounds: np.ndarray
     ) -> list[tuple[Audience, list[str], np.ndarray]]:
         admissions = self._requests.admissions
-        if rows[0] and (audiences == audiences[0]).all():
+        if rows[0] and not np.count_nonzero(audiences != audiences[0]):
             return [(admissions[rows[0]].audience, ids, rounds)]
         groups = []
         for code, first in zip(*np.unique(audiences, return_index=True), strict=True):
@@ -137,14 +139,9 @@ class Recorder:
         return groups
 
     def _rounds(
-        self,
-        step: Step,
-        batch: Batch,
-        state: np.ndarray,
-        scheduled: np.ndarray,
-        proposed: np.ndarray,
+        self, step: Step, batch: Batch, state: np.ndarray, scheduled: np.ndarray
     ) -> np.ndarray:
-        proposals = batch.proposals
+        proposals, filler = batch.proposals, state[:, _NO_DRAFT]
         # It only grows, so that a recorder can join an engine's steps without converting them.
         self._width = max(self._width, proposals.shape[1], batch.sampled.shape[1])
         if step.violations:
@@ -155,38 +152,40 @@ class Recorder:
         round_arrays.put(rounds, "sampled_token_ids", batch.sampled, batch.sampled_counts)
         rounds["scheduled"], rounds["drafted"], rounds["invalid_from"] = scheduled, drafted, -1
         if step.violations:
-            self._mark_violations(step, batch.ids, rounds, proposed)
+            self._mark_violations(step, batch.ids, rounds, filler)
             shown, drafted = rounds["draft_token_ids_size"], rounds["drafted"]
         context_len = batch.seq_lens - batch.drafts_in_forward
         rounds["context_len"] = context_len
-        rounds["position"] = context_len - state["prompt_len"]
+        rounds["position"] = context_len - state[:, _PROMPT_LEN]
         rounds["verified"] = np.minimum(np.minimum(batch.drafts_in_forward, drafted), shown)
-        filler = ~proposed
         if self._fills_misses:
-            others = rounds["draft_token_ids"] != state["last_token"][:, None]
-            filler |= (shown > 0) & ~(others & round_arrays.within(shown, self._width)).any(1)
-        rounds["padded"] = filler & (scheduled > 0)
+            others = rounds["draft_token_ids"] != state[:, _LAST_TOKEN, None]
+            filler = filler | (shown > 0) & ~(others & round_arrays.within(shown, self._width)).any(
+                1
+            )
+        rounds["padded"] = np.logical_and(filler, scheduled)
         return rounds
 
     def _draft_counts(
         self, proposals: np.ndarray, scheduled: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """How many draft ids are worth showing, and how many drafted tokens vLLM counts."""
-        proposed = np.full((len(proposals), proposals.shape[1] + 1), True)
-        np.equal(proposals, -1, proposed[:, :-1])
-        sizes = proposed.argmax(1)
+        sizes: np.ndarray | int = proposals.shape[1]
+        empty = proposals == -1
+        if np.count_nonzero(empty):
+            sizes = np.where(empty.any(1), empty.argmax(1), sizes)
         if self._counts_whole_proposal:
-            sizes *= scheduled > 0
-            return sizes, sizes
+            counted = np.where(scheduled, sizes, 0)
+            return counted, counted
         return np.minimum(sizes, scheduled), scheduled
 
     def _mark_violations(
-        self, step: Step, ids: list[str], rounds: np.ndarray, proposed: np.ndarray
+        self, step: Step, ids: list[str], rounds: np.ndarray, filler: np.ndarray
     ) -> None:
         """Where vLLM took a draft that breaks a grammar off the schedule, it is put back."""
         for row, request_id in enumerate(ids):
             violation = step.violations.get(request_id)
-            if violation is None or not proposed[row]:
+            if violation is None or filler[row]:
                 continue
             round_ = rounds[row]
             round_["invalid_from"] = violation.first_invalid
@@ -225,10 +224,10 @@ class Recorder:
     def _remember(self, step: Step, batch: Batch, rows: np.ndarray) -> None:
         """Keeps what this step's drafts mean for the rounds that will verify them."""
         requests, counts = self._requests, batch.sampled_counts
-        drafter_ran = any(phase == "draft" for phase, _, _ in step.marks)
-        requests.state["proposed"][rows] = counts > 0 if drafter_ran else False
+        drafter_ran = "draft" in [mark[0] for mark in step.marks]
+        requests.state[:, _NO_DRAFT][rows] = counts == 0 if drafter_ran else True
         if self._fills_misses:
-            requests.state["last_token"][rows] = batch.sampled[np.arange(len(rows)), counts - 1]
+            requests.state[rows, _LAST_TOKEN] = batch.sampled[np.arange(len(rows)), counts - 1]
         if step.confidence is None:
             requests.confidence.clear()
             return

@@ -58,18 +58,27 @@ def blank(count: int, width: int, probs: bool) -> np.ndarray:
     return rounds
 
 
+@lru_cache(maxsize=64)
+def _places(width: int) -> np.ndarray:
+    return np.tri(width + 1, width, -1, dtype=bool)
+
+
 def within(sizes: np.ndarray, width: int) -> np.ndarray:
     """For each list and each of its `width` places, whether that place holds an item."""
-    return np.arange(width) < sizes[:, None]
+    # Looking the rows up is several times quicker than comparing.
+    return _places(width).take(sizes, 0, mode="clip")
 
 
 def put(rounds: np.ndarray, name: str, values: np.ndarray, sizes: np.ndarray) -> None:
     """Sets a list field. What lies past each size may be another request's, and is left out."""
-    width = min(values.shape[1], width_of(rounds))
-    kept = within(sizes, width)
+    field = rounds[name]
+    if values.shape[1] != field.shape[1]:
+        width = min(values.shape[1], field.shape[1])
+        field, values = field[:, :width], values[:, :width]
+    kept = within(sizes, field.shape[1])
     if values.ndim == 3:
         kept = kept[:, :, None]
-    np.copyto(rounds[name][:, :width], values[:, :width], "unsafe", kept)
+    field[:] = np.where(kept, values, 0)
     rounds[f"{name}_size"] = sizes
 
 
