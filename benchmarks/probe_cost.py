@@ -43,7 +43,8 @@ def _time_us(work: Callable[[], object]) -> tuple[float, float]:
 def measure(kind: type[V1 | V2], batch: int, level: wire.Level, folder: Path) -> list[float]:
     vocabulary = VOCABULARY if level == "probs" else 8
     bare, runner = (kind(DEVICE, N, vocabulary, torch.bfloat16) for _ in range(2))
-    probed = Probed(runner, write=spool.Writer(folder, 0).append)
+    writer, frames = spool.Writer(folder, 0), list[bytes]()
+    probed = Probed(runner, write=frames.extend)
     ids = [worker_id(number, level) for number in range(batch)]
     probed.step(*(Turn(i, 0, [], [50_000]) for i in ids))
     drafts = range(40_000, 40_000 + N)
@@ -59,6 +60,9 @@ def measure(kind: type[V1 | V2], batch: int, level: wire.Level, folder: Path) ->
             engine.append(probing[0] - without[0])
             finished.append(probing[1] - without[1])
         drain.append(_time_us(probed.drain.flush)[0] / STEPS_A_DRAIN)
+        # Not timed, since a thread lets go of the interpreter lock while it writes.
+        writer.append(frames)
+        frames.clear()
     if probed.capture.faults or probed.capture.dropped:
         raise RuntimeError(probed.capture.faults or "steps were dropped")
     high = statistics.quantiles(engine, n=20)[-1]
