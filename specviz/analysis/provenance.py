@@ -7,6 +7,7 @@ import re
 from typing import TYPE_CHECKING
 
 from specviz import methods
+from specviz.analysis.acceptance.draft_lengths import n_label, schedule_of
 from specviz.formatting import count_of, short_name
 from specviz.trace.header import Header
 
@@ -37,7 +38,7 @@ def method_label(header: Header) -> str:
     label = methods.describe(header.method).label
     if loss := methods.lossy(header.resolved):
         label += f" ({loss.label})"
-    return label + (f", N={n}" if n else "")
+    return f"{label}, {n_label(n, schedule_of(header.resolved))}" if n else label
 
 
 def run_label(header: Header) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from specviz import catalogue, methods
 from specviz.analysis import setup_diff
+from specviz.analysis.acceptance.draft_lengths import n_label
 from specviz.analysis.compare.comparison import Comparison, is_published
 from specviz.analysis.compare.verdict import verdict_for
 from specviz.analysis.diagnosis import Finding, examine
@@ -16,7 +17,7 @@ from specviz.engine.recommended import launch_of
 from specviz.export.markdown import bullets, code, fenced, prose, table
 from specviz.export.subject import Subject
 from specviz.figures.compare import tables
-from specviz.figures.measures import measure_rows
+from specviz.figures.measures import kept_shares, measure_rows
 from specviz.formatting import UNKNOWN, count_of, number, one_line, percent, short_name
 from specviz.importers.imported import Imported
 from specviz.redaction import scrub
@@ -47,7 +48,9 @@ def _heading(found: Mapping[str, Any]) -> str:
     n, method = found["num_speculative_tokens"], methods.describe(found["method"]).label
     model = short_name(found["model"]) if found["model"] else "Unknown model"
     hardware = found["hardware"] or "unknown hardware"
-    return "## " + prose(f"{model} · {method}{f', N={n}' if n else ''} on {hardware}")
+    if n:
+        method += f", {n_label(n, found.get('n_schedule'))}"
+    return "## " + prose(f"{model} · {method} on {hardware}")
 
 
 def _measures(found: Mapping[str, Any]) -> Iterator[str]:
@@ -56,7 +59,7 @@ def _measures(found: Mapping[str, Any]) -> Iterator[str]:
         for one, text in measure_rows(found).items()
         if one.key != "per_position"
     ])  # fmt: skip
-    if shares := found["per_position"]:
+    if shares := kept_shares(found):
         forms = {"Kept": shares, "Kept, if reached": found["conditional"] or ()}
         yield table([
             {"Draft position": form} | {str(i): percent(p) for i, p in enumerate(values, 1)}

@@ -221,7 +221,11 @@ def run_of_row(row: Mapping[str, Any], id_: str, name: str, key: str) -> Run:
     counts = None
     if rounds and (length := columns.get("mean_accepted_length")):
         kept_at = tuple(round(share * rounds) for share in shares)
-        counts = Counts(rounds, rounds * (n or 1), round((length - 1) * rounds), kept_at)
+        accepted, drafted = round((length - 1) * rounds), rounds * (n or 1)
+        # The rate tells of short drafts. A small one may be rounded too coarsely for that.
+        if (row["acceptance_rate"] or 0) >= 0.1:
+            drafted = min(drafted, round(accepted / row["acceptance_rate"]))
+        counts = Counts(rounds, drafted, accepted, kept_at)
     return Run(
         id_,
         name,

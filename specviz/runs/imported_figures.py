@@ -6,9 +6,12 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from specviz import methods
+from specviz.analysis.acceptance.draft_lengths import schedule_of, short_drafts_note
 from specviz.analysis.counts import Counts, conditional_shares, ratio
+from specviz.analysis.summary import by_verified_position
 from specviz.formatting import count_of
 from specviz.importers.imported import Imported, Tally, Window
+from specviz.importers.spec_config import resolved_by
 
 # Without speculation each chunk is one token. Text that ends inside a character is held back.
 _ONE_TOKEN_A_CHUNK = 0.02
@@ -28,10 +31,10 @@ def counts_of(tally: Tally) -> Counts | None:
     if not tally.rounds or tally.drafted is None or tally.accepted is None:
         return None
     kept = tally.accepted if tally.emitted is None else max(0, tally.emitted - tally.rounds)
-    kept_at = tally.accepted_at or ()
     return Counts(
-        tally.rounds, tally.drafted, kept, kept_at, None, tally.verified_at, tally.verified
-    )
+        tally.rounds, tally.drafted, kept, tally.accepted_at or (),
+        verified_at=tally.verified_at, verified=tally.verified,
+    )  # fmt: skip
 
 
 def acceptance_of(source: Imported | Window) -> Acceptance:
@@ -81,6 +84,8 @@ def summarise(run: Imported) -> dict[str, Any]:
         notes.append(_AS_BASELINE)
     if loss := lossy(run):
         notes.append(loss.caveat)
+    if note := short_drafts_note(counts_of(tally)):
+        notes.append(note)
     return {
         "source": run.source,
         "name": run.name,
@@ -89,6 +94,7 @@ def summarise(run: Imported) -> dict[str, Any]:
         "method": run.method,
         "draft_model": run.draft_model,
         "num_speculative_tokens": run.num_speculative_tokens,
+        "n_schedule": schedule_of(resolved_by(run.speculative_config)),
         "speculative_config": run.speculative_config or None,
         "hardware": run.hardware,
         "vllm_version": run.resolved.get("vllm_version"),
@@ -104,6 +110,7 @@ def summarise(run: Imported) -> dict[str, Any]:
         "acceptance_rate": acceptance.acceptance_rate,
         "per_position": acceptance.per_position,
         "conditional": acceptance.conditional,
+        **by_verified_position(counts_of(tally)),
         "estimated_accepted_length": estimated_accepted_length(run),
         "emitted_per_round": emitted_per_round(run),
         "tokens_per_step": tokens_per_step(run),

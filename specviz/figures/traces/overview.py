@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import plotly.graph_objects as go
 
+from specviz.analysis.acceptance.draft_lengths import short_drafts_note
 from specviz.figures import theme
 from specviz.formatting import count_of, percent
 from specviz.runs.imported_figures import acceptance_of
@@ -14,12 +15,16 @@ _MOST_LABELLED, _FEWEST_INTERVALS = 16, 3
 
 def kept_by_position(run: Run) -> go.Figure | None:
     """None where the source gives no positions."""
-    shares = run.per_position_acceptance
+    shares = (run.counts and run.counts.kept_shares) or run.per_position_acceptance
     if not shares:
         return None
+    labels = list(map(percent, shares))
+    if run.counts and run.counts.shares_are_lower_bounds:
+        labels[1:] = [f"≥{label}" for label in labels[1:]]
     figure = theme.new_figure(
         "Acceptance by draft position",
-        "A position that is rarely kept costs drafting time and gives little back.",
+        short_drafts_note(run.counts)
+        or "A position that is rarely kept costs drafting time and gives little back.",
         height=230,
         xaxis={"title": "Draft position", "dtick": -(-len(shares) // _MOST_LABELLED)},
         yaxis={"title": "Rounds that kept it", "tickformat": ".0%", "range": [0, 1.15]},
@@ -28,7 +33,7 @@ def kept_by_position(run: Run) -> go.Figure | None:
     figure.add_bar(
         x=list(range(1, len(shares) + 1)),
         y=shares,
-        text=list(map(percent, shares)) if len(shares) <= _MOST_LABELLED else None,
+        text=labels if len(shares) <= _MOST_LABELLED else None,
         textposition="outside",
         width=0.6,
         marker_color=theme.STATE_COLOURS["accepted"],

@@ -11,6 +11,7 @@ import streamlit as st
 
 from specviz.analysis import provenance
 from specviz.analysis.acceptance import positions
+from specviz.analysis.acceptance.draft_lengths import short_drafts_note
 from specviz.analysis.acceptance.pools import Pool
 from specviz.analysis.acceptance.slices import DIMENSIONS, slice_of
 from specviz.analysis.acceptance.weak_spot import weak_spot
@@ -70,10 +71,12 @@ def show_answer(choice: Choice) -> None:
         "Mean accepted length": number(curve.length),
         "95% interval": f"{interval[0]:.2f}–{interval[1]:.2f}" if interval else UNKNOWN,
         "First draft kept": percent(shares[0]),
-        "Last position kept": percent(shares[-1]),
+        "Last position kept": ("≥" if curve.lower_bounds else "") + percent(shares[-1]),
         "Rounds with a draft": number(counts.rounds if counts else None, ","),
     }
     text.numbers((label, value, _MEANINGS[label]) for label, value in facts.items())
+    if note := short_drafts_note(counts):
+        text.fine(note)
     if pool:
         _caveats(pool)
 
