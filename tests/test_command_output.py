@@ -37,11 +37,13 @@ def test_a_table_fits_the_terminal_and_breaks_no_figure_or_word(terminal, capsys
 
 @settings(max_examples=50, derandomize=True)
 @given(st.lists(st.text("ab ", max_size=60), min_size=2, max_size=8), st.integers(50, 120))
-def test_the_parts_of_any_table_fit_and_hold_each_column_once(cells, width):
-    columns = [output._Column(str(place), [cell]) for place, cell in enumerate(cells)]
-    parts = list(output._parts(columns, width))
-    assert [column for part in parts for column in part[1:]] == columns[1:]
-    assert all(output._room_left(output._widths(part, width), width) >= 0 for part in parts)
+def test_any_table_fits_and_loses_nothing(terminal, capsys, cells, width):
+    terminal(width)
+    output.print_table([["first", *cells]], list("ABCDEFGHI"))
+    out = capsys.readouterr().out
+    assert max(map(len, out.splitlines())) <= width
+    assert [out.count(letter) for letter in "ab"] == ["".join(cells).count(c) for c in "ab"]
+    assert all(out.count(heading) == 1 for heading in "BCDEFGHI"[: len(cells)])
 
 
 def test_a_pipe_gets_a_table_whole_and_plain(capsys):
