@@ -91,7 +91,8 @@ def _server_of(run: Imported, servers: Sequence[Imported]) -> Imported | None:
 
     def fits(server: Imported) -> bool:
         n = (run.num_speculative_tokens, server.num_speculative_tokens)
-        return all(a == b or None in (a, b) for a, b in ((run.model, server.model), n))
+        agree = all(a == b or None in (a, b) for a, b in ((run.model, server.model), n))
+        return agree and run.served_by == server.served_by
 
     fitting = list(islice(filter(fits, servers), 2))
     return fitting[0] if len(fitting) == 1 else None
