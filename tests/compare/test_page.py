@@ -1,6 +1,7 @@
 """The Compare page in Chromium. One app serves the module, and the first test finds it fresh."""
 
 import re
+from statistics import harmonic_mean
 
 import pytest
 from playwright.sync_api import expect
@@ -71,4 +72,6 @@ def test_an_uploaded_table_replaces_the_published_figures_and_exports(app, page)
     settle(page)
     with page.expect_download() as download:
         page.get_by_role("button", name="Export results").click()
-    assert read_results(download.value.path())["speedup"][2] == pytest.approx(60 / 100.5)
+    assert read_results(download.value.path())["speedup"][2] == pytest.approx(
+        60 / harmonic_mean([100, 101])
+    )
