@@ -20,6 +20,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark tests by the fixtures that they use, so that none slips into the quick selection."""
+    markers = {"chromium": "browser", "vllm_env": "engine", "lab_build": "engine"}
+    for item in items:
+        for fixture in markers.keys() & set(item.fixturenames):
+            item.add_marker(markers[fixture])
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_folders(tmp_path_factory):
     """No test reads or writes the user's own runs."""

@@ -9,8 +9,6 @@ from specviz.cli import main
 
 _HERE = Path(__file__).parent
 RELEASED = json.loads((_HERE / "json_keys.json").read_text())
-# Tests that have an engine running check these two.
-COMMANDS = [command for command in RELEASED if command not in ("record", "doctor --live")]
 
 
 def printed_json(command):

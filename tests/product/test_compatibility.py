@@ -11,7 +11,7 @@ from specviz.cli import main
 from specviz.engine import installation
 from specviz.engine.sweep import folder as sweeps
 from specviz.library import saved_runs
-from tests.product.json_keys import COMMANDS, lost_keys, printed_json
+from tests.product.json_keys import RELEASED, lost_keys, printed_json
 from tests.product.surface import PINNED, surface
 from tests.sweep.kit import GPU
 
@@ -63,7 +63,13 @@ def test_an_import_that_was_saved_keeps_its_figures(name):
     assert {key: summary[key] for key in IMPORTS[name]} == pytest.approx(IMPORTS[name])
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", [one for one in RELEASED if not one.startswith("doctor")])
 def test_no_json_key_is_lost(command, monkeypatch):
     monkeypatch.setattr(installation, "find", lambda *_: GPU)
     assert lost_keys(command, printed_json(command)) == set()
+
+
+@pytest.mark.engine
+@pytest.mark.matrix
+def test_no_json_key_of_doctor_is_lost():
+    assert lost_keys("doctor", printed_json("doctor")) == set()
