@@ -151,14 +151,3 @@ def _place(ran: np.ndarray, output: np.ndarray, prompt_tokens: int) -> None:
     tokens = np.zeros(sizes.sum(), np.int32)
     tokens[: len(output)] = output
     ran["sampled_token_ids"][round_arrays.within(sizes, round_arrays.width_of(ran))] = tokens
-
-
-def rebuilt_output(rounds: Sequence[Row]) -> list[int]:
-    return [token for row in rounds for token in row["emitted_token_ids"]]
-
-
-def from_server_counts(
-    accepted: Sequence[int], drafted: Sequence[int], output: Sequence[int], prompt_tokens: int
-) -> list[Row]:
-    ran = without_probe(accepted, drafted, drafted, np.array(output), prompt_tokens)
-    return as_rows(settle(ran, np.full(len(ran), len(output))))

@@ -5,8 +5,8 @@ from specviz.trace.builder import Rows
 from specviz.trace.checks import inconsistencies
 from specviz.trace.header import Header
 from specviz.trace.model import Trace
-from specviz.trace.rounds import rebuilt_output
 from specviz.trace.schema import STEPS
+from tests.trace.scripted import rebuilt_output
 
 N = 3
 
@@ -70,7 +70,7 @@ def baseline(*requests, **header):
 
 
 def stock(rounds, **header):
-    """A server with no probe: `rounds` as `trace.rounds.from_server_counts` gives them."""
+    """A server with no probe: `rounds` as `from_server_counts` gives them."""
     row = {"request": 0, "foreign": False, "prompt": "a prompt", "output_token_ids": [1] * 9}
     facts = {"model": "t", "method": "ngram", "num_speculative_tokens": N, "finished": True}
     rows = [row | {"chunk_s": [], "chunk_tokens": []}]

@@ -13,8 +13,8 @@ from specviz.errors import InputError
 from specviz.figures import acceptance as figures
 from specviz.figures.explore.rounds import round_heatmap, step_timeline
 from specviz.trace.header import Counters
-from specviz.trace.rounds import from_server_counts
 from tests.acceptance.made import baseline, made, plain, pool_of, request, round_, stock
+from tests.trace.scripted import from_server_counts
 
 MARKUP = "<a href='x'>%{y}</a>"
 THIN = {

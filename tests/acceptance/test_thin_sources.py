@@ -9,8 +9,8 @@ from streamlit.testing.v1 import AppTest
 from specviz import paths
 from specviz.trace.file import to_bytes
 from specviz.trace.header import Counters
-from specviz.trace.rounds import from_server_counts
 from tests.acceptance.made import baseline, made, plain, request, stock
+from tests.trace.scripted import from_server_counts
 
 TABS = ("Positions", "Slices", "Rejected tokens", "Worst requests", "Probabilities")
 

@@ -13,10 +13,9 @@ from specviz.analysis.diagnosis import diagnose, examine
 from specviz.analysis.diagnosis.certainty import length_change_in, wilson
 from specviz.analysis.diagnosis.rules import all_rules
 from specviz.importers.imported import Imported, Printed, Tally, Workload
-from specviz.trace.rounds import from_server_counts
 from tests.acceptance.made import made, pool_of, request, stock
 from tests.diagnose.kit import GOOD, alarms, counted, found, need, run_of
-from tests.trace.scripted import scripts, trace_of
+from tests.trace.scripted import from_server_counts, scripts, trace_of
 
 
 def test_every_rule_is_numbered_in_order_documented_and_tested():

@@ -11,8 +11,7 @@ from specviz.export import formats
 from specviz.export.options import Options
 from specviz.trace.builder import Rows
 from specviz.trace.model import Trace
-from specviz.trace.rounds import from_server_counts
-from tests.trace.scripted import trace_of
+from tests.trace.scripted import from_server_counts, trace_of
 
 EXAMPLES = Path(__file__).parents[2] / "traces"
 HOSTILE = '</script><img src=x onerror="window.broken=1"><b>bold</b> <!-- @octocat #1 $css | ``` x'

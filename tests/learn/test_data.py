@@ -19,8 +19,8 @@ from specviz.figures.learn import Pair, facts, learn_data
 from specviz.figures.learn.curve import model_curve
 from specviz.runs.run_set import load
 from specviz.trace.file import read_trace
-from specviz.trace.rounds import from_server_counts
 from tests.acceptance.made import made, request, stock
+from tests.trace.scripted import from_server_counts
 
 FIGURES = ("opening", "passes", "round", "sampling", "payoff", "positions")
 

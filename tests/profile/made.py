@@ -10,8 +10,8 @@ from specviz.trace.builder import Rows
 from specviz.trace.checks import inconsistencies
 from specviz.trace.header import Header
 from specviz.trace.model import Trace
-from specviz.trace.rounds import rebuilt_output
 from tests.acceptance.made import round_
+from tests.trace.scripted import rebuilt_output
 
 USUAL_MS = {"prepare": 1, "verify": 10, "remainder": 0.5, "sample": 1, "probe": 0, "draft": 5}
 USUAL_MS |= {"gap": 2.5}

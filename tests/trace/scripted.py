@@ -1,10 +1,12 @@
 """Events of a recording, written out from a script, for tests of arithmetic and of files."""
 
+import numpy as np
 from hypothesis import strategies as st
 
 from specviz import wire
 from specviz.trace.builder import Builder
 from specviz.trace.model import Trace
+from specviz.trace.rounds import as_rows, settle, without_probe
 from specviz.wire.json_records import ROUND_FIELDS, as_arrays
 
 N = 4
@@ -73,3 +75,13 @@ def build(stream):
 
 def trace_of(script, **options):
     return build(events(script, **options))
+
+
+def rebuilt_output(rounds):
+    return [token for row in rounds for token in row["emitted_token_ids"]]
+
+
+def from_server_counts(accepted, drafted, output, prompt_tokens):
+    """The rounds of one request to a stock server, as rows."""
+    ran = without_probe(accepted, drafted, drafted, np.array(output), prompt_tokens)
+    return as_rows(settle(ran, np.full(len(ran), len(output))))

@@ -12,7 +12,16 @@ from specviz.analysis.timing import decode_cost, round_times, step_ms
 from specviz.trace import rounds
 from specviz.trace.checks import inconsistencies
 from specviz.wire import round_arrays
-from tests.trace.scripted import N, build, events, sampled, scripts, trace_of
+from tests.trace.scripted import (
+    N,
+    build,
+    events,
+    from_server_counts,
+    rebuilt_output,
+    sampled,
+    scripts,
+    trace_of,
+)
 
 
 @given(scripts)
@@ -36,7 +45,7 @@ def test_rounds_rebuild_an_output_that_was_cut_anywhere(script, data):
     delivered = data.draw(st.integers(1, len(everything)))
     trace = trace_of(script, delivered=delivered)
     starts = [0, *accumulate(len(sampled(round_)) for round_ in script)][:-1]
-    assert rounds.rebuilt_output(trace.rounds_of(0)) == everything[:delivered]
+    assert rebuilt_output(trace.rounds_of(0)) == everything[:delivered]
     assert trace.rounds["overrun"].tolist() == [start >= delivered for start in starts]
     assert trace.header.complete
     assert not list(inconsistencies(trace))
@@ -92,10 +101,10 @@ def test_a_round_is_charged_the_drafting_of_the_step_before():
 def test_a_stock_servers_counts_are_placed_only_when_they_cover_the_output(accepted, data):
     full = 1 + sum(kept + 1 for kept in accepted)
     output = list(range(full - data.draw(st.integers(0, accepted[-1]))))
-    placed = rounds.from_server_counts(accepted, [N] * len(accepted), output, 7)
-    assert rounds.rebuilt_output(placed) == output
+    placed = from_server_counts(accepted, [N] * len(accepted), output, 7)
+    assert rebuilt_output(placed) == output
     assert [row["accepted"] for row in placed[1:]] == accepted
-    unplaced = rounds.from_server_counts(accepted, [N] * len(accepted), range(full + 1), 7)
+    unplaced = from_server_counts(accepted, [N] * len(accepted), range(full + 1), 7)
     assert [(row["accepted"], row.get("position")) for row in unplaced] == [
         (k, None) for k in accepted
     ]
