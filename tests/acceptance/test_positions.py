@@ -6,6 +6,7 @@ from coloraide import Color
 from hypothesis import given
 from hypothesis import strategies as st
 
+from specviz import catalogue
 from specviz.analysis.acceptance import positions
 from specviz.analysis.acceptance.pools import pools_of
 from specviz.analysis.acceptance.weak_spot import weak_spot
@@ -157,6 +158,20 @@ def test_a_category_is_named_only_when_the_intervals_part():
 
     assert "“prose” fares worst, at 1.0 tokens a round against 4.0 for “code”" in runs([0, 0, 0])
     assert "fares worst" not in runs([0, 3, 3])
+
+
+def test_a_table_that_holds_a_published_speedup_is_credited():
+    best = catalogue.published_best()[0]
+    head = "target,hardware,dataset,method,num_speculative_tokens,output_tok_s,speedup\n"
+    row = f"{best.target},{best.hardware},{best.dataset},{best.method},{best.n},100,"
+
+    def origin(speedup):
+        frame = parse_results(f"{head}{row}{speedup}\n".encode(), "table")
+        (curve,) = positions.table_curves(load(frame).cells)
+        return curve.origin.kind
+
+    assert origin(best.speedup).startswith("published")
+    assert origin(9.99).startswith("given")
 
 
 def test_every_published_row_becomes_a_curve():
