@@ -18,8 +18,17 @@ def _measure_twice(device, ids, requests, step, **options):
         rows = np.diff(step.row_ends.numpy(), prepend=0)
     # How many slots each one lies before its request's last.
     spare = rows[requests.numpy(), None] - 1 - np.arange(step.sampled.shape[1])
-    for name in ("emitted", "top_probs", "top_ids", "draft", "drafter"):
-        used = spare > 0 if name.startswith("draft") else spare >= 0
+    # Past a round's end `sampled` is uninitialised, and the two paths clamp garbage differently.
+    sampled = step.sampled[requests].numpy()
+    is_token = (sampled >= 0) & (sampled < step.logits.shape[1])
+    slots_used = {
+        "top_probs": spare >= 0,
+        "top_ids": spare >= 0,
+        "emitted": (spare >= 0) & is_token,
+        "draft": spare > 0,
+        "drafter": spare > 0,
+    }
+    for name, used in slots_used.items():
         if getattr(theirs, name) is not None:
             found, expected = getattr(ours, name)[used], getattr(theirs, name)[used]
             np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-20, err_msg=name)
