@@ -3,9 +3,12 @@
 import json
 from dataclasses import replace
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 from specviz.importers.imported import Imported, Notice, Speed, Spread, Window, Workload
+from specviz.trace.model import Trace
 from tests.acceptance.made import made, request, round_, stock
 from tests.compare.made import rows, table
 from tests.diagnose.kit import GOOD, POOR, alarms, answers, counted, found, need, passes, run_of
@@ -80,6 +83,24 @@ def bench(p99_ms, input_tokens=8000, median_ms=30, **workload):
     speed = Speed(ttft=Spread(median_ms=median_ms, p99_ms=p99_ms))
     load = Workload(requests=80, input_tokens=input_tokens, **workload)
     return replace(HEALTHY, kind="bench", speed=speed, workload=load)
+
+
+@pytest.mark.parametrize("chunk_gap_s", [0.01, 0], ids=["streamed", "buffered"])
+def test_r5_does_not_take_a_long_answer_that_a_proxy_held_for_a_cold_start(chunk_gap_s):
+    trace = made(*answers(GOOD))
+    requests = trace.tables["requests"]
+    first_s = trace.column("requests", "sent_s") + np.array([5, *[0.1] * 5])
+    chunks = {
+        "chunk_s": [[at_s, at_s + chunk_gap_s] for at_s in first_s],
+        "chunk_tokens": [[1, 1]] * len(first_s),
+    }
+    for name, values in chunks.items():
+        field = requests.schema.field(name)
+        place = requests.schema.get_field_index(name)
+        requests = requests.set_column(place, field, pa.array(values, field.type))
+    trace = Trace(trace.header, trace.tables | {"requests": requests})
+    assert bool(found("R5", trace)) == bool(chunk_gap_s)
+    assert chunk_gap_s or "proxy" in need("R5", trace)
 
 
 def test_r5_a_late_first_token_with_nothing_else_to_explain_it():

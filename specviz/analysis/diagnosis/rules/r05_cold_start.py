@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pyarrow.compute as pc
 
+from specviz.analysis.client_times import were_buffered
 from specviz.analysis.diagnosis.evidence import SHORT_TOKENS, Evidence
 from specviz.analysis.diagnosis.rule import CLEAR, Lacks, Outcome, Rule, Symptom
 from specviz.formatting import count_of
@@ -26,6 +27,8 @@ def _is_late(late_ms: float, usual_ms: float, concurrency: int) -> bool:
 
 def _in_trace(trace: Trace, first_wave: int) -> Outcome:
     """Test only the first requests to be sent, since no other can have met a cold start."""
+    if were_buffered(trace):
+        return Lacks("a run whose answers no proxy buffered")
     requests = trace.tables["requests"]
     timed = (lengths(requests, "chunk_s") > 0) & np.isfinite(trace.column("requests", "sent_s"))
     if timed.sum() < max(LEAST_REQUESTS, 2 * first_wave + 1):
