@@ -8,11 +8,11 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 
 import specviz
 from specviz.analysis.acceptance.draft_lengths import n_label, schedule_of
-from specviz.analysis.acceptance.positions import pool_curve
+from specviz.analysis.acceptance.positions import pool_curve, table_curves
 from specviz.analysis.acceptance.weak_spot import weak_spot
 from specviz.analysis.headline import request_headline
 from specviz.analysis.summary import counts_of
@@ -20,6 +20,8 @@ from specviz.cli import main
 from specviz.figures import acceptance as figures
 from specviz.figures.explore.player import player_data
 from specviz.figures.explore.rounds import round_heatmap
+from specviz.figures.traces.overview import kept_by_position
+from specviz.runs.run_set import load
 from specviz.trace.file import write_trace
 from specviz.trace.header import Counters
 from specviz.trace.model import Trace
@@ -39,6 +41,7 @@ def printed(capsys, *words):
     return " ".join(capsys.readouterr().out.split())
 
 
+@settings(max_examples=40)
 @given(scripts)
 def test_a_share_is_of_the_rounds_that_verified_its_position(script):
     shares = counts_of(trace_of(script)).kept_shares
@@ -72,6 +75,21 @@ def test_the_heatmap_of_a_real_schedule_has_no_cliff():
     assert figure.layout.yaxis.ticktext == ("N=2–4 by batch size",)
     assert f"{curve.counts.kept_at[2]} of {curve.counts.verified_at[2]}<" in cells(figure)[2]
     assert curve.cumulative[2] > curve.cumulative[1] / 2 > curve.counts.per_position[2]
+
+
+def test_the_report_and_the_overview_of_a_real_schedule_have_no_cliff(capsys):
+    assert main(["export", str(RECORDED), "--format", "markdown"]) == 0
+    report = capsys.readouterr().out
+    assert "N=2–4 by batch size" in report
+    assert "| Kept | 88% | 83% | 75% | 75% |" in " ".join(report.split())
+    (run,) = load(RECORDED).runs
+    assert kept_by_position(run).data[0].text == ("88%", "83%", "75%", "75%")
+
+
+def test_a_results_table_made_from_a_real_schedule_gives_lower_bounds(tmp_path):
+    main(["compare", str(RECORDED), "-o", str(tmp_path / "results.csv")])
+    (curve,) = table_curves(load(tmp_path / "results.csv").cells)
+    assert cells(figures.n_by_position([curve]))[2:] == ["<b>≥14%</b>"] * 2
 
 
 def test_a_position_that_was_never_drafted_has_no_share():

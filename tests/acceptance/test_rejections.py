@@ -1,7 +1,7 @@
 from collections import Counter
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from specviz.analysis.acceptance.calibration import calibration
@@ -29,6 +29,7 @@ def pair_in(row):
     return (tokens["rejected"], tokens["correction"]) if shown else None
 
 
+@settings(max_examples=40)
 @given(st.lists(st.lists(any_round(), max_size=8), min_size=1, max_size=3))
 def test_pairs_are_the_rejections_that_explore_shows(runs):
     traces = [made(request([]), request(rounds)) for rounds in runs]

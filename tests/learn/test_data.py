@@ -116,6 +116,11 @@ def test_a_fit_gives_back_the_run(n, method, kept, step, draft, verify, plain):
     assert model.speedup(n) == pytest.approx(run.tokens_per_step / max(1, step / plain), rel=1e-3)
 
 
+def test_positions_that_a_schedule_left_out_are_not_drawn_as_lost(lesson):
+    scheduled = read_trace(Path(__file__).parents[1] / "acceptance" / "schedule.specviz")
+    assert lesson(scheduled)["positions"]["kept"][2:] == [0.75, 0.75]
+
+
 @pytest.mark.parametrize("name", facts.FIVE)
 def test_each_config_is_read_back_as_its_method(name):
     found = facts.method_facts(name)
