@@ -23,7 +23,10 @@ _UNBROKEN_CELL, _UNBROKEN_WORD = 20, 24
 
 def plain(text: object) -> str:
     """Text from a file or a model, with no escape sequence left that a terminal would obey."""
-    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", str(text))
+    shown = str(text)
+    if shown.isprintable():
+        return shown
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", shown)
 
 
 def wrapped(text: str, indent: int = 0) -> list[str]:
@@ -114,6 +117,7 @@ def _widths(columns: Sequence[_Column], width: int) -> list[int]:
 
 def _lines(columns: Sequence[_Column], widths: Sequence[int]) -> Iterator[str]:
     """Rich's Table would do this, but takes a millisecond a cell, and a comparison has 100,000."""
+    full_width = sum(widths) + _GAP * (len(widths) - 1)
     if any(column.heading for column in columns):
         # A heading of several lines ends level with the others.
         headings = [
@@ -122,8 +126,14 @@ def _lines(columns: Sequence[_Column], widths: Sequence[int]) -> Iterator[str]:
         for line in reversed(list(zip_longest(*headings, fillvalue=""))):
             yield _aligned(line, widths)
         if sys.stdout.isatty():
-            yield "─" * (sum(widths) + _GAP * (len(widths) - 1))
+            yield "─" * full_width
+    template = (" " * _GAP).join(f"{{:<{width}}}" for width in widths)
     for row in zip(*(column.cells for column in columns), strict=True):
+        # Most rows fit, and have only characters that take one cell.
+        whole = template.format(*row)
+        if whole.isprintable() and cell_len(whole) == len(whole) == full_width:
+            yield whole.rstrip()
+            continue
         for line in zip_longest(*map(_folded, row, widths), fillvalue=""):
             yield _aligned(line, widths)
 

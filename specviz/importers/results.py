@@ -72,30 +72,33 @@ def parse_results(data: bytes, name: str) -> pd.DataFrame:
 def results_frame(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
     """Plain rows as a table with every column. Other keys are ignored."""
     listed = list(rows)
-    return pd.DataFrame(
-        {
-            name: pd.Series([_typed(column, row.get(name)) for row in listed], dtype=column.dtype)
-            for name, column in COLUMNS.items()
-        }
-    )
+    columns = {}
+    for name, column in COLUMNS.items():
+        values = pd.Series([row.get(name) for row in listed], dtype=object)
+        columns[name] = pd.Series(_typed_values(column, values), dtype=column.dtype)
+    return pd.DataFrame(columns)
 
 
 def plain_rows(frame: pd.DataFrame) -> list[Row]:
     """The reverse of `results_frame`: Python values under every column, None where unknown."""
-    records = frame.reindex(columns=list(COLUMNS)).to_dict("records")
-    return [{name: _typed(c, record[name]) for name, c in COLUMNS.items()} for record in records]
+    whole = frame.reindex(columns=list(COLUMNS))
+    columns = [_typed_values(column, whole[name]) for name, column in COLUMNS.items()]
+    return [dict(zip(COLUMNS, values, strict=True)) for values in zip(*columns, strict=True)]
+
+
+def _typed_values(column: Column, values: pd.Series[Any]) -> list[Any]:
+    blank = _typed(column, "") if column.kind in ("flag", "text") else None
+    pairs = zip(values.tolist(), values.isna().tolist(), strict=True)
+    return [blank if missing else _typed(column, value) for value, missing in pairs]
 
 
 def _typed(column: Column, value: Any) -> Any:
-    missing = value is None or (pd.api.types.is_scalar(value) and pd.isna(value))
     match column.kind:
         case "flag":
-            return not missing and bool(value)
+            return bool(value)
         case "text":
-            text = "" if missing else str(value).strip()
+            text = str(value).strip()
             return text if text or column.name == "variant" else None
-        case _ if missing:
-            return None
         case "fractions":
             return [float(share) for share in value] or None
         case "setting" | "count":

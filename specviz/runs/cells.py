@@ -94,9 +94,11 @@ class Cell:
 
     def mean(self, figure: str) -> float | None:
         """The figure that the repeats would have had as one run: totals over totals."""
+        if len(self.runs) == 1:
+            return getattr(self.runs[0], figure) or None
         values = self.values(figure)
-        if len(values) < 2:
-            return values[0] if values else None
+        if not values:
+            return None
         runs = [run for run in self.runs if getattr(run, figure)]
         if figure in _TOKEN_RATES:
             return pooled_rate(values, runs)
@@ -125,7 +127,7 @@ class Cell:
         """The speedup of each repeat that has one."""
         return {run: speedup for run in self.runs if (speedup := self.speedup_of(run))}
 
-    @property
+    @cached_property
     def speedup(self) -> float | None:
         if not self.speedups:
             return None

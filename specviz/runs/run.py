@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from specviz.analysis.counts import Counts
@@ -122,11 +123,11 @@ class Run:
         how = f"{self.method}, N={self.num_speculative_tokens}"
         return f"<Run {self.id} from {self.name}: {self.target}, {how}>"
 
-    @property
+    @cached_property
     def setting(self) -> Setting:
         return Setting(self.target, self.dataset, self.concurrency, self.hardware)
 
-    @property
+    @cached_property
     def configuration(self) -> Configuration:
         n = self.num_speculative_tokens
         return Configuration(
