@@ -85,7 +85,7 @@ def spec_from(options: argparse.Namespace) -> EngineSpec:
     )
 
 
-def method_named(name: str, _has_draft: bool = False) -> str:
+def method_named(name: str) -> str:
     """Return specviz's name for a typed method, and refuse what looks like a typing mistake.
 
     Any other name goes to vLLM, which may have it from a plugin or a later release.

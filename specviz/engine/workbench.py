@@ -40,13 +40,12 @@ class Workbench:
     def __init__(self) -> None:
         self.engine: LaunchedEngine | None = None
         self.attached: Endpoint | None = None
-        self.attached_header: Header | None = None
         self.warnings: list[str] = []
         self.conversation: SavedRecording | None = None
         self.question: Question | None = None
         self.earlier_requests = 0
         self.error: str | None = None
-        self._launched_header: Header | None = None
+        self._served: Header | None = None
         self._history: list[Message] = []
         self._worker: threading.Thread | None = None
         self._cancelled = threading.Event()
@@ -68,13 +67,13 @@ class Workbench:
         """What the server runs. Until a launched engine can say, it is what was asked of it."""
         engine = self.engine
         if engine is None:
-            return self.attached_header
-        if self._launched_header is None and engine.progress().state == "ready":
+            return self._served
+        if self._served is None and engine.progress().state == "ready":
             with contextlib.suppress(SpecvizError):
                 fields = server_facts.describe_now(engine.endpoint).header_fields
-                self._launched_header = Header(**fields)
+                self._served = Header(**fields)
         spec = engine.spec
-        return self._launched_header or Header(
+        return self._served or Header(
             model=spec.model, method=spec.method, num_speculative_tokens=spec.num_speculative_tokens
         )
 
@@ -96,7 +95,7 @@ class Workbench:
         server = server_facts.describe_now(endpoint)
         with self._lock:
             self.stop()
-            self.attached, self.attached_header = endpoint, Header(**server.header_fields)
+            self.attached, self._served = endpoint, Header(**server.header_fields)
             self.warnings = [server.probe_error] if server.probe_error else []
 
     def stop(self) -> None:
@@ -112,8 +111,7 @@ class Workbench:
             if self._worker is not None:
                 self._worker.join()
             self._end_conversation()
-            self.engine = self.attached = self.attached_header = self.error = None
-            self._launched_header = None
+            self.engine = self.attached = self._served = self.error = None
 
     def cancel(self) -> None:
         self._cancelled.set()
@@ -231,8 +229,7 @@ class Workbench:
         if conversation.refusals:
             raise InputError(conversation.refusals[0])
         if not question.sampling.raw:
-            answer = conversation.rows().requests[-1].get("output_text", "")
             self._history += [
                 {"role": "user", "content": question.text},
-                {"role": "assistant", "content": answer},
+                {"role": "assistant", "content": conversation.last_answer},
             ]

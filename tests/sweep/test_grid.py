@@ -34,7 +34,7 @@ def test_every_engine_has_a_baseline_that_differs_only_in_speculation(methods, v
     by_id = {job.id: job for job in jobs}
     for job in jobs:
         baseline = by_id[job.baseline]
-        assert grid._identity(baseline.spec) == grid._identity(job.spec.baseline())
+        assert grid.identity_of(baseline.spec) == grid.identity_of(job.spec.baseline())
         assert job.baseline_variant == baseline.variant
         assert jobs.index(baseline) <= jobs.index(job)
         assert environment.for_machine(job.spec, machine) == job.spec
@@ -142,3 +142,11 @@ def test_a_secret_is_refused_and_not_echoed(fields):
 def test_an_impossible_sweep_is_refused(fields, message):
     with pytest.raises(InputError, match=message):
         proposal_of(**fields)
+
+
+def test_vllms_short_speculative_flags_are_no_way_round_the_plan():
+    with pytest.raises(InputError, match="cannot be varied"):
+        jobs_of(vary={"spec-tokens": [1, 2]})
+    baseline, *others = jobs_of(vary={"sc.prompt_lookup_max": [2, 3]})
+    assert baseline.is_baseline
+    assert [job.spec.speculative for job in others] == [{"prompt_lookup_max": n} for n in (2, 3)]

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from specviz.engine import server_facts
 from specviz.engine.recording import Recording
 from specviz.engine.sweep import folder as folders
 from specviz.engine.sweep import measuring
@@ -13,7 +14,7 @@ from tests.sweep.kit import GPU, created
 
 @pytest.fixture
 def measure(tmp_path, monkeypatch):
-    def run(fault=lambda recording, concurrency: None, **fields):
+    def run(fault=lambda recording, concurrency: None, resolved_method="baseline", **fields):
         seen = SimpleNamespace(starts=0, sent=[], done=[], failed={}, warnings=[])
 
         class Engine:
@@ -28,12 +29,18 @@ def measure(tmp_path, monkeypatch):
             def __exit__(self, *_):
                 pass
 
+            def wait(self, _):
+                return self.endpoint
+
+            def progress(self):
+                return SimpleNamespace(seconds=1)
+
             def explained(self, _):
                 return EngineError("vLLM stopped. Out of memory.")
 
         def send(recording, prompts, sampling, level, concurrency, extra):
             seen.sent.append((len(prompts), sampling.max_tokens, level, concurrency, extra))
-            recording._users.answered = len(prompts)
+            recording.answered = len(prompts)
             fault(recording, concurrency)
 
         def report(kind, **facts):
@@ -42,7 +49,9 @@ def measure(tmp_path, monkeypatch):
             seen.failed |= dict.fromkeys(facts.get("files", ()), facts.get("cause"))
 
         monkeypatch.setattr(measuring, "LaunchedEngine", Engine)
-        monkeypatch.setattr(measuring.Measurer, "_await_start", lambda *_: None)
+        header = {"method": resolved_method, "resolved": {}}
+        server = SimpleNamespace(probe_error=None, header_fields=header)
+        monkeypatch.setattr(server_facts, "describe_now", lambda _: server)
         monkeypatch.setattr(Recording, "send", send)
         sweep = folders.read(created(tmp_path, **fields))
         job = sweep.jobs[0]
@@ -60,6 +69,14 @@ def test_each_load_is_warmed_once_and_no_two_passes_share_a_cache(measure):
     ]  # fmt: skip
     assert len({sent[4]["cache_salt"] for sent in seen.sent}) == len(seen.sent)
     assert seen.starts == 1
+
+
+def test_a_baseline_that_speculates_is_not_measured(measure, tmp_path):
+    with pytest.raises(
+        EngineError, match="to be a baseline, but vLLM runs org/target with EAGLE-3"
+    ):
+        measure(resolved_method="eagle3")
+    assert not list(tmp_path.glob("*.specviz"))
 
 
 def test_a_load_that_kills_the_engine_fails_alone_and_costs_one_start(measure):

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 from specviz.engine.gpus import HIP
 from specviz.engine.installation import Installation
-from specviz.engine.sweep import creation, estimate
+from specviz.engine.sweep import advised, creation, estimate
 from specviz.engine.sweep import folder as folders
 from specviz.engine.sweep.devices import Pool
 from specviz.engine.sweep.runner import Runner
@@ -66,9 +67,12 @@ def test_failures_stop_nothing_else_and_only_they_are_retried(tmp_path):
 
 def test_a_stop_leaves_the_rest_waiting_and_not_failed(tmp_path):
     created(tmp_path, n="1-3")
-    runner = Runner(tmp_path, GPU, Pool(), Workers(crashing=["01-baseline"]))
-    runner._listen = lambda listen=runner._listen: runner._stopping and listen()
-    runner.run(lambda: folders.ask_to_stop(tmp_path))
+
+    def until_stopped(folder, cells, installation, on, tell):
+        (folder / cells[0].file).touch()
+        return SimpleNamespace(stop=lambda: tell({"kind": "ended", "code": -9}))
+
+    Runner(tmp_path, GPU, Pool(), until_stopped).run(lambda: folders.ask_to_stop(tmp_path))
     now = folders.status(tmp_path)
     assert (now.done, now.failed, now.state) == (1, 0, "stopped")
     assert len(run(tmp_path).started) == 4
@@ -123,10 +127,10 @@ def test_a_method_on_another_runner_gets_a_baseline_there(tmp_path):
     assert not run(tmp_path).started
 
 
-def results_with(folder, keeps, draft_cost):
-    def results(_, job_ids):
+def results_with(keeps, draft_cost):
+    def results(folder, sweep, job_ids):
         rows = []
-        for cell in folders.read(folder).all_cells():
+        for cell in sweep.all_cells():
             if cell.job.id in job_ids and (folder / cell.file).exists():
                 n = cell.job.spec.num_speculative_tokens
                 curve = [keeps ** (i + 1) for i in range(n)]
@@ -144,7 +148,7 @@ def results_with(folder, keeps, draft_cost):
 def test_the_advised_mode_measures_the_ends_then_finds_the_best(
     tmp_path, monkeypatch, keeps, draft_cost, best
 ):
-    monkeypatch.setattr(Runner, "_results", results_with(tmp_path, keeps, draft_cost))
+    monkeypatch.setattr(advised, "results_of", results_with(keeps, draft_cost))
     created(tmp_path, n="1-9", advised=True)
     measured = [int(job.rpartition("-n")[2]) for job in list(run(tmp_path).started)[1:]]
     assert measured[:2] == [1, 9]
@@ -156,7 +160,7 @@ def test_the_advised_mode_measures_the_ends_then_finds_the_best(
 
 
 def test_the_advised_mode_goes_on_when_both_ends_fail(tmp_path, monkeypatch):
-    monkeypatch.setattr(Runner, "_results", results_with(tmp_path, 0.7, 0.15))
+    monkeypatch.setattr(advised, "results_of", results_with(0.7, 0.15))
     created(tmp_path, n="1-4", advised=True)
     assert "03-ngram-n2" in run(tmp_path, broken=["02-ngram-n1", "05-ngram-n4"]).started
 

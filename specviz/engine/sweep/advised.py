@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
+from pathlib import Path
 
 import pandas as pd
 
 from specviz.analysis.advisor import next_n_to_measure
 from specviz.engine.sweep.model import Job, Sweep
+from specviz.runs.run_set import load
 
 
 def lines_of(sweep: Sweep) -> list[list[Job]]:
@@ -26,12 +28,17 @@ def held_back(sweep: Sweep) -> set[str]:
     return {job.id for line in lines for job in line[1:-1]}
 
 
-def next_job(
-    line: Sequence[Job], held: Collection[str], results_of: Callable[[list[str]], pd.DataFrame]
-) -> Job | None:
-    """The N that most of the line's prompt sets and concurrencies ask for, if any does."""
+def results_of(folder: Path, sweep: Sweep, job_ids: Collection[str]) -> pd.DataFrame:
+    """Return a row for each timed cell of these jobs that has been measured."""
+    cells = [cell for cell in sweep.all_cells() if cell.job.id in job_ids and not cell.reference]
+    paths = [folder / cell.file for cell in cells]
+    return load([path for path in paths if path.exists()]).results
+
+
+def next_job(folder: Path, sweep: Sweep, line: Sequence[Job], held: Collection[str]) -> Job | None:
+    """Return the held job whose N most prompt sets and concurrencies ask for, if any does."""
     candidates = {job.spec.num_speculative_tokens: job for job in line if job.id in held}
-    results = results_of([line[0].baseline, *(job.id for job in line)])
+    results = results_of(folder, sweep, [line[0].baseline, *(job.id for job in line)])
     asked = [
         next_n_to_measure(rows, list(candidates))
         for _, rows in results.groupby(["dataset", "concurrency", "hardware"], dropna=False)

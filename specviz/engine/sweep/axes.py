@@ -15,7 +15,7 @@ from specviz.errors import InputError
 UNSET = "default"
 FORM = "NAME=VALUE,VALUE, such as attention-backend=TRITON_ATTN,ROCM_ATTN"
 _VARIABLE = re.compile(r"env\.([A-Za-z_]\w*)|([A-Z_][A-Z0-9_]*)", re.ASCII)
-_KEY = re.compile(r"speculative(?:[-_]config)?\.([\w-]+)", re.ASCII)
+_KEY = re.compile(r"(?:sc|speculative(?:[-_]config)?)\.([\w-]+)", re.ASCII)
 _FLAG = re.compile(r"[a-z][\w.-]*", re.ASCII)
 _SHORT = {
     "tp": "tensor-parallel-size",
@@ -24,7 +24,7 @@ _SHORT = {
     "cc": "compilation-config",
 }
 _NOT_AXES = {
-    "model", "port", "host", "sc", "speculative-config",
+    "model", "port", "host", "sc", "speculative-config", "spec-method", "spec-model", "spec-tokens",
     "speculative.method", "speculative.model", "speculative.num_speculative_tokens",
 }  # fmt: skip
 

@@ -54,7 +54,9 @@ def jobs_of(plan: Plan, installation: Installation | None) -> list[Job]:
         if baseline is not None:
             matched = {"baseline": baseline.id, "baseline_variant": baseline.variant}
         _refuse_secrets(spec)
-        return jobs.setdefault(_identity(spec), Job(id=name, spec=spec, variant=variant, **matched))
+        return jobs.setdefault(
+            identity_of(spec), Job(id=name, spec=spec, variant=variant, **matched)
+        )
 
     for point in _points(plan):
         for family in families:
@@ -118,8 +120,8 @@ def _settings(spec: EngineSpec) -> Settings:
     }
 
 
-def _identity(spec: EngineSpec) -> str:
-    """Equal for two specs that differ only in the order or spelling of their settings."""
+def identity_of(spec: EngineSpec) -> str:
+    """Return a key that two specs share if only the order or spelling of settings differs."""
     settings = sorted((axis.kind, axis.key, value) for axis, value in _settings(spec).items())
     return repr((spec.model, spec.method, spec.draft, spec.num_speculative_tokens, settings))
 

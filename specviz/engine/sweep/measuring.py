@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
+from specviz.analysis import latency
 from specviz.engine import server_facts
 from specviz.engine.endpoint import Endpoint
 from specviz.engine.installation import Installation
@@ -24,7 +25,6 @@ from specviz.errors import EngineError, InputError, SpecvizError
 from specviz.formatting import count_of
 from specviz.prompts import Prompt, Sampling
 from specviz.trace.file import write_trace
-from specviz.trace.model import Trace
 from specviz.wire import Level
 
 WARMUP_TOKENS = 32
@@ -129,7 +129,14 @@ class Measurer:
                 raise InputError(refusals[0])
             what = f"{count_of(len(refusals), 'request')} of {cell.prompt_set.name}"
             self._report("warning", text=f"vLLM refused {what}. {refusals[0]}")
-        trace = Trace.from_rows(recording.rows())
+        trace = recording.trace()
+        if latency.client_limit(trace.header) and not cell.reference:
+            # Without each cell's figures, so that the sweep keeps one warning for a concurrency.
+            self._report(
+                "warning",
+                text=f"At concurrency {cell.concurrency} the sweep's own client may have been the "
+                "limit. Give it free cores; `specviz summary` of such a trace has the figures.",
+            )
         write_trace(trace, self._folder / cell.file)
         self._report(
             "done",

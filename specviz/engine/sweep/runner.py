@@ -5,10 +5,8 @@ from __future__ import annotations
 import contextlib
 import queue
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-
-import pandas as pd
 
 from specviz.engine.installation import Installation
 from specviz.engine.sweep import advised, grid, prompt_store
@@ -17,7 +15,6 @@ from specviz.engine.sweep.devices import Pool
 from specviz.engine.sweep.model import Cell, Job
 from specviz.engine.sweep.worker import Message, Worker
 from specviz.errors import EngineError, InputError
-from specviz.runs.run_set import load
 
 _SAVE_EVERY_S = 1.0
 
@@ -121,16 +118,11 @@ class Runner:
         for line in advised.lines_of(self.sweep):
             held = [job.id for job in line if job.id in self._held - self._ended]
             if held and {line[0].baseline, *(job.id for job in line)} <= self._ended | set(held):
-                if job := advised.next_job(line, held, self._results):
+                if job := advised.next_job(self._folder, self.sweep, line, held):
                     self._held.remove(job.id)
                 else:
                     self.sweep.skipped += held
                     self._ended.update(held)
-
-    def _results(self, job_ids: Sequence[str]) -> pd.DataFrame:
-        cells = [c for c in self.sweep.all_cells() if c.job.id in job_ids and not c.reference]
-        paths = [self._folder / cell.file for cell in cells]
-        return load([path for path in paths if path.exists()]).results
 
     def _listen(self) -> None:
         """Takes in reports for a moment, or until a worker ends."""
