@@ -2,8 +2,11 @@
 
 import pytest
 
+import specviz
 from specviz import methods
+from specviz.cli import main
 from specviz.engine.spec import make_spec
+from specviz.trace.file import write_trace
 
 
 @pytest.mark.parametrize("method", ["eagle3", "dfly", "suffix", "ngram_gpu"])
@@ -34,3 +37,29 @@ def test_lossy_verification_is_found_in_a_config_and_in_a_command(
 def test_what_vllm_resolved_outranks_the_command():
     command = "vllm serve m -sc.rejection_sample_method=fly"
     assert methods.lossy({"rejection_sample_method": "standard"}, command) is None
+
+
+@pytest.fixture(scope="module")
+def fly_pair(examples, tmp_path_factory):
+    """A bundled run, marked as if its worker had resolved FLy, and its baseline."""
+    path = tmp_path_factory.mktemp("marked") / "run.specviz"
+    trace = specviz.load(examples / "1.7b-draft_model.specviz")
+    trace.header.resolved["rejection_sample_method"] = "fly"
+    write_trace(trace, path)
+    return [str(path), str(examples / "1.7b-baseline.specviz")]
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["compare", "compare --json", "advise", "advise --json", "export --format markdown"],
+)
+def test_the_speed_of_a_lossy_run_is_never_shown_without_saying_so(fly_pair, command, capsys):
+    assert main([*command.split(), *fly_pair]) == 0
+    assert "lossy FLy" in capsys.readouterr().out
+
+
+def test_a_lossy_run_stays_one_in_a_results_table(fly_pair, tmp_path, capsys):
+    table = str(tmp_path / "results.csv")
+    assert main(["export", *fly_pair, "-o", table]) == 0
+    assert main(["compare", table]) == 0
+    assert "FLy verification is lossy" in capsys.readouterr().out
