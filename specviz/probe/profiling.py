@@ -27,6 +27,9 @@ KERNEL_WAIT_S = 60.0
 ENGINE_ANSWER_S = 90.0
 STARTED = {"kind": "started"}
 Record = dict[str, Any]
+_NO_LOCAL_WORKER = (
+    "Operators can be timed only in a worker on the API server's host, and none there records."
+)
 _HUNG = (
     "The engine has stopped answering, so the kernel capture was given up. torch's profiler can "
     "hang it, above all on ROCm under graphs. Restart the server, with --enforce-eager to capture."
@@ -142,7 +145,7 @@ class Profile:
         if not answers:
             yield note(_HUNG)
         elif not found:
-            yield note("The probe is in no worker on the server's host; its log says why.")
+            yield note(_NO_LOCAL_WORKER)
 
 
 def _all_ended(spies: Iterable[spy.Spy]) -> bool:
