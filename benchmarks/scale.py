@@ -35,7 +35,7 @@ print(json.dumps([time.perf_counter() - start, peak(), peak() - before]))
 """
 _HEADER = ("from specviz.trace.file import read_header", "read_header(sys.argv[1])")
 _SUMMARY = (
-    "import specviz, specviz.trace.file; from specviz.analysis.summary import summarise",
+    "import specviz, specviz.trace.file; from specviz.metrics.summary import summarise",
     "summarise(specviz.load(sys.argv[1]))",
 )
 _PANDAS = (

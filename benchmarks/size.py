@@ -12,7 +12,6 @@ from pathlib import Path
 
 from benchmarks.large import at_tokens_level
 from benchmarks.report import judged, print_table
-from specviz.analysis.summary import counts_of
 from specviz.engine import installation
 from specviz.engine.launch import LaunchedEngine
 from specviz.engine.recording import Recording
@@ -20,6 +19,7 @@ from specviz.engine.spec import make_spec
 from specviz.export.excerpt import excerpt
 from specviz.formatting import number
 from specviz.importers.prompt_sets import read_prompt_set
+from specviz.metrics.summary import counts_of
 from specviz.prompts import Sampling
 from specviz.trace.file import read_trace, to_bytes, write_trace
 from specviz.trace.model import Trace

@@ -18,7 +18,6 @@ from pathlib import Path
 from benchmarks import slowing_plugin
 from benchmarks.report import exit_with, print_table
 from specviz import atomic, paths
-from specviz.analysis import provenance
 from specviz.analysis.profile.phases import PHASES, budget
 from specviz.cli.options import positive
 from specviz.cli.output import say
@@ -29,6 +28,7 @@ from specviz.engine.presets import miniatures
 from specviz.engine.recording import Recording
 from specviz.engine.spec import EngineSpec
 from specviz.errors import EngineError, InputError
+from specviz.metrics import provenance
 from specviz.prompts import Prompt, Sampling
 from specviz.trace.model import Trace
 

@@ -22,7 +22,6 @@ from pathlib import Path
 import psutil
 
 from benchmarks.report import print_table
-from specviz.analysis.counts import COUNT_COLUMNS, count_rounds
 from specviz.engine import installation, server_facts
 from specviz.engine.client import connect
 from specviz.engine.endpoint import Endpoint
@@ -30,6 +29,7 @@ from specviz.engine.launch import LaunchedEngine
 from specviz.engine.saving import SavedRecording
 from specviz.engine.spec import make_spec
 from specviz.errors import SpecvizError
+from specviz.metrics.counts import COUNT_COLUMNS, count_rounds
 from specviz.prompts import Prompt, Sampling
 from specviz.trace.file import read_trace
 from specviz.trace.header import Counters

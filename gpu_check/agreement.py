@@ -10,12 +10,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from specviz.analysis.latency import measure_latency
 from specviz.engine import checks, environment
 from specviz.engine.checks import Check, Status, Workload
 from specviz.engine.endpoint import Endpoint
 from specviz.engine.installation import Installation
 from specviz.errors import EngineError
+from specviz.metrics.latency import measure_latency
 from specviz.redaction import scrub
 
 TOLERANCE = 0.03

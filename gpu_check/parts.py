@@ -11,14 +11,14 @@ from gpu_check import agreement, cost, truth
 from gpu_check.report import Report, Section, Table
 from gpu_check.servers import DEFAULTS, GPU_VARIANTS, Launcher, Variant, with_defaults
 from specviz import catalogue, methods
-from specviz.analysis.latency import client_limit
-from specviz.analysis.provenance import warnings
 from specviz.engine import checks, doctor, overhead
 from specviz.engine.checks import Check, Workload
 from specviz.engine.endpoint import Endpoint
 from specviz.engine.overhead import Arm
 from specviz.engine.spec import EngineSpec
 from specviz.formatting import count_of
+from specviz.metrics.latency import client_limit
+from specviz.metrics.provenance import warnings
 from specviz.prompts import Prompt, Sampling
 from specviz.wire import LEVELS
 

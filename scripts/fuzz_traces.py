@@ -20,7 +20,6 @@ from specviz import paths
 from specviz.analysis.diagnosis import diagnose
 from specviz.analysis.profile.bound import bound_sentence
 from specviz.analysis.profile.samples import has_samples
-from specviz.analysis.summary import summarise
 from specviz.errors import InputError
 from specviz.export import formats, registry
 from specviz.export.excerpt import excerpt
@@ -29,6 +28,7 @@ from specviz.export.subject import Subject
 from specviz.figures.explore.player import player_data
 from specviz.figures.profile.flame.data import flame_data
 from specviz.figures.profile.timeline.data import timeline_data
+from specviz.metrics.summary import summarise
 from specviz.runs.run_set import load
 from specviz.trace.file import parse_trace, read_trace, to_bytes
 from specviz.trace.model import Trace

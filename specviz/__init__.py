@@ -46,7 +46,7 @@ def load(path: Loadable, *, labels: Sequence[str] = ()) -> Any:
         file = Path(path)
         if file.suffix == SUFFIX or not (file.exists() or str(file) == "-"):
             return read_trace(file)
-        from specviz.importers.files import holds_trace
+        from specviz.runs.files import holds_trace
 
         if holds_trace(file):
             return read_trace(file)
@@ -76,7 +76,7 @@ def diagnose(runs: RunSet | Loadable, *, labels: Sequence[str] = ()) -> Diagnose
 
 def summary(trace: RunSet | Loadable) -> dict[str, Any]:
     """What `specviz summary --json` prints. Unknown values are None."""
-    from specviz.analysis.summary import summarise
+    from specviz.metrics.summary import summarise
     from specviz.trace.model import Trace
 
     if isinstance(trace, Trace):
@@ -137,7 +137,7 @@ def save(
     from specviz.errors import InputError
     from specviz.export import formats
     from specviz.export.options import Options
-    from specviz.importers.files import holds_trace
+    from specviz.runs.files import holds_trace
 
     output = Path(path)
     atomic.check_writable(output)

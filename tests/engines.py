@@ -5,12 +5,12 @@ import uuid
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from specviz.analysis.counts import is_counted
-from specviz.analysis.summary import counts_of
 from specviz.engine.launch import LaunchedEngine
 from specviz.engine.presets import miniatures
 from specviz.engine.recording import Recording
 from specviz.engine.spec import make_spec
+from specviz.metrics.counts import is_counted
+from specviz.metrics.summary import counts_of
 from specviz.prompts import Prompt, Sampling
 from specviz.trace.checks import inconsistencies
 from specviz.trace.model import Trace

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from specviz.analysis.summary import counts_of
 from specviz.formatting import count_of
+from specviz.metrics.summary import counts_of
 from specviz.trace.model import Trace
 
 

@@ -16,7 +16,7 @@ from specviz.cli.summary import add_label_option
 from specviz.errors import InputError
 from specviz.export.comparison_json import comparison_json
 from specviz.export.results_csv import results_csv
-from specviz.importers.files import holds_trace
+from specviz.runs.files import holds_trace
 from specviz.runs.inputs import files_in
 from specviz.runs.run import UNKNOWN_METHOD
 from specviz.runs.run_set import RunSet, is_reference, load

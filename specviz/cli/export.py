@@ -18,7 +18,7 @@ from specviz.export.look import PALETTES, SIZES
 from specviz.export.options import ROWS, Options, parse_requests, parse_span
 from specviz.export.subject import Subject
 from specviz.formatting import one_line
-from specviz.importers.files import holds_trace
+from specviz.runs.files import holds_trace
 from specviz.runs.inputs import files_in
 from specviz.runs.run_set import RunSet, load
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from specviz import atomic
-from specviz.analysis import latency, provenance
 from specviz.analysis.profile import kernel_checks
 from specviz.cli import options as shared
 from specviz.cli.output import say, warn
@@ -23,6 +22,7 @@ from specviz.engine.failures import describe_causes
 from specviz.engine.saving import Destination, Saved, SavedRecording
 from specviz.errors import EngineError, InputError
 from specviz.importers.prompt_sets import read_prompt_set
+from specviz.metrics import latency, provenance
 from specviz.prompts import Prompt, Sampling
 from specviz.wire import LEVELS
 

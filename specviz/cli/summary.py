@@ -6,11 +6,11 @@ import argparse
 import os
 from pathlib import Path
 
-from specviz.analysis import provenance
-from specviz.analysis.summary import summarise
 from specviz.cli.output import print_json, print_table, say
 from specviz.errors import InputError
 from specviz.figures.measures import measure_rows
+from specviz.metrics import provenance
+from specviz.metrics.summary import summarise
 from specviz.trace.file import is_trace, read_trace
 from specviz.trace.model import Trace
 

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from specviz.analysis.counts import COUNT_COLUMNS, Counts, count_rounds, is_counted
-from specviz.analysis.provenance import warnings
 from specviz.engine.endpoint import Endpoint
 from specviz.engine.recording import Recording
 from specviz.errors import InputError
+from specviz.metrics.counts import COUNT_COLUMNS, Counts, count_rounds, is_counted
+from specviz.metrics.provenance import warnings
 from specviz.prompts import Prompt, Sampling
 from specviz.trace.builder import Rows
 from specviz.trace.header import Counters

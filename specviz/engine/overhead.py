@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from specviz.analysis.latency import Latency, measure_latency
 from specviz.engine.checks import Workload, send
 from specviz.engine.endpoint import Endpoint
 from specviz.engine.recording import Recording
+from specviz.metrics.latency import Latency, measure_latency
 from specviz.trace.builder import Rows
 from specviz.wire import Level
 

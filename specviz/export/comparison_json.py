@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from specviz.analysis import setup_diff
 from specviz.analysis.advisor import Advice
 from specviz.analysis.compare.comparison import Comparison, JudgedCell
 from specviz.analysis.compare.contrast import Ratio
@@ -14,6 +13,7 @@ from specviz.analysis.compare.crossover import crossovers
 from specviz.analysis.compare.verdict import verdict_for
 from specviz.engine.recommended import launch_of
 from specviz.figures.compare import tables
+from specviz.metrics import setup_diff
 from specviz.runs.run import UNKNOWN_METHOD, UNKNOWN_MODEL, Setting
 
 Json = dict[str, Any]

@@ -7,8 +7,8 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from specviz.analysis import provenance
-from specviz.analysis.timing import round_times
+from specviz.metrics import provenance
+from specviz.metrics.timing import round_times
 from specviz.trace.model import Trace
 
 _REQUEST_FIELDS = (

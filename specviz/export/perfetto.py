@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from specviz.analysis import provenance
 from specviz.analysis.profile.phases import (
     KINDS,
     PHASES,
@@ -20,6 +19,7 @@ from specviz.analysis.profile.phases import (
 )
 from specviz.errors import InputError
 from specviz.figures.token_text import readable
+from specviz.metrics import provenance
 from specviz.trace.model import Trace
 
 Event = dict[str, Any]

@@ -6,13 +6,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from specviz import catalogue, methods
-from specviz.analysis import setup_diff
-from specviz.analysis.acceptance.draft_lengths import n_label
 from specviz.analysis.compare.comparison import Comparison, is_published
 from specviz.analysis.compare.verdict import verdict_for
 from specviz.analysis.diagnosis import Finding, examine
 from specviz.analysis.diagnosis.finding import SEVERITY_WORDS
-from specviz.analysis.summary import counts_of, summarise
 from specviz.engine.recommended import launch_of
 from specviz.export.markdown import bullets, code, fenced, prose, table
 from specviz.export.subject import Subject
@@ -20,6 +17,9 @@ from specviz.figures.compare import tables
 from specviz.figures.measures import kept_shares, measure_rows
 from specviz.formatting import UNKNOWN, count_of, number, one_line, percent, short_name
 from specviz.importers.imported import Imported
+from specviz.metrics import setup_diff
+from specviz.metrics.draft_lengths import n_label
+from specviz.metrics.summary import counts_of, summarise
 from specviz.redaction import scrub
 from specviz.runs import imported_figures
 from specviz.runs.run import Setting

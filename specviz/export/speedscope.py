@@ -6,10 +6,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from specviz.analysis import provenance
 from specviz.analysis.profile import samples
 from specviz.analysis.profile.stack_phases import frames_of
 from specviz.errors import InputError
+from specviz.metrics import provenance
 from specviz.trace.model import Trace
 from specviz.version import __version__
 

@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from specviz.analysis import provenance
-from specviz.analysis.client_times import latency_of
 from specviz.analysis.states import slots_of
-from specviz.analysis.summary import counts_of
-from specviz.analysis.timing import RoundTimes, round_times
 from specviz.figures import token_text
+from specviz.metrics import provenance
+from specviz.metrics.client_times import latency_of
+from specviz.metrics.summary import counts_of
+from specviz.metrics.timing import RoundTimes, round_times
 from specviz.trace.model import Trace
 
 Row = tuple[Any, ...]

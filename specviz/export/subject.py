@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from specviz import methods
-from specviz.analysis import provenance
 from specviz.analysis.acceptance.pools import Pool, pools_of
 from specviz.analysis.compare.comparison import Comparison, comparison_of
 from specviz.analysis.compare.crossover import speed_of
@@ -18,6 +17,7 @@ from specviz.export.options import Options
 from specviz.export.redact_totals import redact_runs
 from specviz.figures.compare import race
 from specviz.formatting import count_of, short_name
+from specviz.metrics import provenance
 from specviz.runs.building import run_of_trace
 from specviz.runs.inputs import Loadable
 from specviz.runs.run import Setting

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from specviz.analysis.acceptance.draft_lengths import schedule_in_words
 from specviz.formatting import UNKNOWN, number
+from specviz.metrics.draft_lengths import schedule_in_words
 
 
 def kept_shares(summary: Mapping[str, Any]) -> list[float | None]:

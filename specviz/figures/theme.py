@@ -11,7 +11,7 @@ from typing import Any
 import plotly.graph_objects as go
 
 from specviz import methods
-from specviz.analysis.provenance import DEMONSTRATION
+from specviz.metrics.provenance import DEMONSTRATION
 
 INK = "#787F8A"
 GRID = "rgba(128, 134, 145, 0.2)"

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 from weakref import WeakValueDictionary
 
-from specviz.importers import files
-from specviz.importers.files import Content
+from specviz.runs import files
+from specviz.runs.files import Content
 from specviz.runs.inputs import Input
 from specviz.runs.run_set import RunSet, load
 from specviz.trace.file import read_header, read_trace

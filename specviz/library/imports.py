@@ -10,10 +10,10 @@ from pathlib import Path, PurePath
 
 from specviz import atomic
 from specviz.errors import InputError
-from specviz.importers import saved
-from specviz.importers.files import Content
-from specviz.importers.scrubbing import without_secrets
 from specviz.library import cache, labels, store
+from specviz.library.scrubbing import without_secrets
+from specviz.runs import saved
+from specviz.runs.files import Content
 from specviz.runs.inputs import Input
 
 PREFIX = "table/"

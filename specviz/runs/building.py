@@ -14,15 +14,15 @@ import numpy as np
 import pyarrow.compute as pc
 
 from specviz import methods
-from specviz.analysis import setup_diff
-from specviz.analysis.caching import per_trace
-from specviz.analysis.counts import Counts, length_from_shares, ratio
-from specviz.analysis.summary import counts_of, summarise
-from specviz.analysis.timing import decode_cost
 from specviz.formatting import count_of
 from specviz.importers.imported import Imported, Spread, Workload
 from specviz.importers.result_columns import COLUMNS
 from specviz.importers.spec_config import resolved_by
+from specviz.metrics import setup_diff
+from specviz.metrics.caching import per_trace
+from specviz.metrics.counts import Counts, length_from_shares, ratio
+from specviz.metrics.summary import counts_of, summarise
+from specviz.metrics.timing import decode_cost
 from specviz.runs import imported_figures
 from specviz.runs.run import VLLM, Run
 from specviz.trace.model import Trace

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from specviz.analysis import setup_diff
+from specviz.metrics import setup_diff
 from specviz.runs.run import UNKNOWN_METHOD, Run
 
 _FILE_ENDING = re.compile(r"\.(jsonl?|csv|tsv|txt|parquet|ya?ml)(\.gz)?$")

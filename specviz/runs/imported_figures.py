@@ -6,12 +6,12 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from specviz import methods
-from specviz.analysis.acceptance.draft_lengths import schedule_of, short_drafts_note
-from specviz.analysis.counts import Counts, conditional_shares, ratio
-from specviz.analysis.summary import by_verified_position
 from specviz.formatting import count_of
 from specviz.importers.imported import Imported, Tally, Window
 from specviz.importers.spec_config import resolved_by
+from specviz.metrics.counts import Counts, conditional_shares, ratio
+from specviz.metrics.draft_lengths import schedule_of, short_drafts_note
+from specviz.metrics.summary import by_verified_position
 
 # Without speculation each chunk is one token. Text that ends inside a character is held back.
 _ONE_TOKEN_A_CHUNK = 0.02

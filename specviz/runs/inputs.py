@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from specviz.errors import InputError
-from specviz.importers.files import STDIN, Content, open_file
 from specviz.importers.imported import Imported
+from specviz.runs.files import STDIN, Content, open_file
 from specviz.trace.file import SUFFIX
 from specviz.trace.model import Trace
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from specviz.analysis.counts import Counts
-from specviz.analysis.setup_diff import Setup
 from specviz.formatting import short_name
 from specviz.importers.imported import Imported, Kind, Spread, Window, Workload
 from specviz.methods import Lossy
+from specviz.metrics.counts import Counts
+from specviz.metrics.setup_diff import Setup
 from specviz.trace.model import Trace
 
 UNKNOWN_MODEL, UNKNOWN_METHOD = "an unnamed model", "unknown"

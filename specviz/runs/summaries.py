@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from specviz.analysis.summary import summarise
 from specviz.importers.imported import Imported
+from specviz.metrics.summary import summarise
 from specviz.runs import imported_figures
 from specviz.runs.run import UNKNOWN_METHOD, UNKNOWN_MODEL, Run
 from specviz.runs.run_set import RunSet

@@ -10,13 +10,13 @@ from typing import Any
 import plotly.graph_objects as go
 import streamlit as st
 
-from specviz.analysis import provenance
 from specviz.export import formats, registry
 from specviz.export.formats import FORMATS, Output
 from specviz.export.look import PALETTES, SIZES
 from specviz.export.options import ROWS, Options, parse_requests, parse_span
 from specviz.export.registry import RACE, TOKENS, Plot
 from specviz.export.subject import names_of
+from specviz.metrics import provenance
 from specviz.runs.run_set import RunSet
 from specviz.trace.model import Trace
 from specviz.ui import text

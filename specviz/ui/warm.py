@@ -15,7 +15,7 @@ from specviz.errors import SpecvizError
 
 _MODULES = (
     "streamlit",
-    "specviz.importers.files",
+    "specviz.runs.files",
     "specviz.engine.workbench",
     "specviz.figures.explore.player",
     "specviz.figures.acceptance",

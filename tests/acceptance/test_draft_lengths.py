@@ -11,16 +11,16 @@ import pytest
 from hypothesis import given, settings
 
 import specviz
-from specviz.analysis.acceptance.draft_lengths import n_label, schedule_of
 from specviz.analysis.acceptance.positions import pool_curve, table_curves
 from specviz.analysis.acceptance.weak_spot import weak_spot
 from specviz.analysis.headline import request_headline
-from specviz.analysis.summary import counts_of
 from specviz.cli import main
 from specviz.figures import acceptance as figures
 from specviz.figures.explore.player import player_data
 from specviz.figures.explore.rounds import round_heatmap
 from specviz.figures.traces.overview import kept_by_position
+from specviz.metrics.draft_lengths import n_label, schedule_of
+from specviz.metrics.summary import counts_of
 from specviz.runs.run_set import load
 from specviz.trace.file import write_trace
 from specviz.trace.header import Counters

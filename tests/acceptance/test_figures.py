@@ -8,10 +8,10 @@ from specviz.analysis.acceptance.pools import pools_of
 from specviz.analysis.acceptance.positions import pool_curve
 from specviz.analysis.acceptance.slices import DIMENSIONS
 from specviz.analysis.acceptance.weak_spot import weak_spot
-from specviz.analysis.provenance import DEMONSTRATION
 from specviz.errors import InputError
 from specviz.figures import acceptance as figures
 from specviz.figures.explore.rounds import round_heatmap, step_timeline
+from specviz.metrics.provenance import DEMONSTRATION
 from specviz.trace.header import Counters
 from tests.acceptance.made import baseline, made, plain, pool_of, request, round_, stock
 from tests.trace.scripted import from_server_counts

@@ -5,10 +5,10 @@ import pytest
 from specviz import catalogue
 from specviz.analysis.compare.comparison import comparison_of
 from specviz.analysis.compare.verdict import verdict_for
-from specviz.analysis.provenance import DEMONSTRATION
 from specviz.figures.compare import cost, race, speed
 from specviz.figures.compare import load as compare_load
 from specviz.figures.compare.published import published_speedups
+from specviz.metrics.provenance import DEMONSTRATION
 from specviz.runs.inputs import traces_in
 from tests.compare.made import TEXT, rows, run, swapped, table
 

@@ -13,9 +13,9 @@ from filelock import FileLock
 
 from scripts import setup
 from specviz import wire
-from specviz.analysis.summary import counts_of
 from specviz.engine import environment
 from specviz.engine.installation import PYTHON_VARIABLE
+from specviz.metrics.summary import counts_of
 from tests.deploy.hosts import Cluster, can_make_hosts
 from tests.engines import Setup, assert_faithful, fitted, lab_prompts, miniature
 from tests.vllm_envs import CACHE, NEWEST, PLUGIN, vllm_env

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from specviz.analysis.diagnosis import diagnose, examine
-from specviz.importers.files import open_file
+from specviz.runs.files import open_file
 from specviz.trace.file import read_trace
 from tests.compare.made import rows, table
 from tests.diagnose.kit import alarms, counted, found, need, passes

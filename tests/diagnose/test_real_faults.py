@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from specviz.analysis.summary import counts_of
+from specviz.metrics.summary import counts_of
 from specviz.trace.file import read_trace
 from tests.diagnose.kit import RECORDED, alarms, found, passes, recorded
 

@@ -10,7 +10,6 @@ import pytest
 import specviz
 from specviz.analysis.compare.comparison import comparison_of
 from specviz.analysis.diagnosis import diagnose
-from specviz.analysis.summary import summarise
 from specviz.errors import InputError
 from specviz.export import registry
 from specviz.export.excerpt import excerpt
@@ -19,6 +18,7 @@ from specviz.export.redact import redact
 from specviz.export.subject import Subject
 from specviz.importers.imported import Imported, Notice, Tally, Workload
 from specviz.importers.results import results_frame
+from specviz.metrics.summary import summarise
 from specviz.trace.file import parse_trace, to_bytes
 from specviz.trace.header import Header, Profiling
 from specviz.trace.model import Trace

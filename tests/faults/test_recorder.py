@@ -10,7 +10,6 @@ import psutil
 import pytest
 
 import specviz
-from specviz.analysis import latency
 from specviz.cli import main, record
 from specviz.engine import client_pool, installation
 from specviz.engine.endpoint import Endpoint
@@ -20,6 +19,7 @@ from specviz.engine.recording import Recording
 from specviz.engine.saving import SavedRecording
 from specviz.engine.spec import make_spec
 from specviz.errors import SpecvizError
+from specviz.metrics import latency
 from specviz.prompts import Prompt, Sampling
 from specviz.trace.header import ClientLoad, Header
 from tests.faults.conftest import alive, wait_for

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from specviz.importers.files import parse_file
+from specviz.runs.files import parse_file
 from specviz.runs.imported_figures import summarise
 from specviz.runs.snapshots import within_one_file
 

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from specviz.errors import InputError
 from specviz.importers.prompt_sets import parse_prompt_set
 from specviz.importers.results import parse_results
-from specviz.importers.scrubbing import without_secrets
 from specviz.importers.text import decode
+from specviz.library.scrubbing import without_secrets
 from tests.imports.made import KINDS, figures, runs_of
 
 TRACE = next(Path(__file__).parents[2].glob("traces/**/*.specviz"))

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from specviz.importers.files import open_file
 from specviz.importers.prompt_sets import read_prompt_set
+from specviz.runs.files import open_file
 from specviz.runs.imported_figures import summarise
 from specviz.trace.file import read_header
 

@@ -61,7 +61,7 @@ def test_two_files_are_subtracted_only_if_they_are_snapshots(run):
 def test_a_traces_summary_loads_no_importer(examples):
     script = (
         "import sys; from specviz.cli import main; assert main(sys.argv[1:]) == 0; "
-        "assert not {'pandas', 'specviz.importers.files'} & sys.modules.keys()"
+        "assert not {'pandas', 'specviz.runs.files'} & sys.modules.keys()"
     )
     command = [sys.executable, "-c", script, "summary", examples / "eagle3.specviz"]
     assert subprocess.run(command, capture_output=True, text=True).stderr == ""

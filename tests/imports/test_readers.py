@@ -5,9 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from specviz.errors import InputError
-from specviz.importers import saved
 from specviz.importers.imported import Tally
-from specviz.runs import snapshots
+from specviz.runs import saved, snapshots
 from specviz.runs.imported_figures import acceptance_of, summarise
 from specviz.runs.run_set import load
 from tests.imports import made

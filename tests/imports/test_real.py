@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from specviz.importers.files import open_file
 from specviz.importers.imported import Tally
 from specviz.importers.tallies import pooled
 from specviz.runs import snapshots
+from specviz.runs.files import open_file
 from tests.imports.made import REAL, figures
 from tests.imports.test_pasting import CHANGES
 

@@ -8,7 +8,7 @@ import pytest
 
 from specviz.cli.compare import load_comparison
 from specviz.errors import InputError
-from specviz.importers.files import open_file
+from specviz.runs.files import open_file
 from specviz.runs.imported_figures import summarise
 from specviz.runs.run_set import load
 from tests.imports.made import figures, one

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from specviz.cli import main
-from specviz.importers.files import open_file
+from specviz.runs.files import open_file
 from tests.imports import made
 from tests.imports.made import figures, one, runs_of
 from tests.imports.test_pasting import CHANGES

@@ -9,9 +9,9 @@ from playwright.sync_api import expect
 
 from specviz.analysis.advisor.speedup_model import Point, estimate
 from specviz.analysis.compare.cost_model import CostModel
-from specviz.analysis.counts import Counts
 from specviz.figures import learn
 from specviz.glossary import GLOSSARY
+from specviz.metrics.counts import Counts
 from specviz.trace.file import to_bytes
 from tests.acceptance.made import made, request, round_
 from tests.browser import choose, running_app, settle

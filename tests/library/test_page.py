@@ -9,8 +9,8 @@ from streamlit.testing.v1 import AppTest
 
 from specviz import paths
 from specviz.engine.sweep import folder as sweeps
-from specviz.importers.scrubbing import without_secrets
 from specviz.library import labels, saved_runs
+from specviz.library.scrubbing import without_secrets
 from tests.library.logs import KEY, LOG
 from tests.sweep.kit import created
 

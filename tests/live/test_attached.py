@@ -24,8 +24,6 @@ from streamlit.testing.v1 import AppTest
 
 import specviz
 from specviz import wire
-from specviz.analysis import client_times, provenance
-from specviz.analysis.summary import summarise
 from specviz.cli import main
 from specviz.engine import client, installation
 from specviz.engine.endpoint import Endpoint
@@ -35,6 +33,8 @@ from specviz.engine.spec import make_spec
 from specviz.engine.workbench import Workbench
 from specviz.figures.explore.player import player_data
 from specviz.library import saved_runs
+from specviz.metrics import client_times, provenance
+from specviz.metrics.summary import summarise
 from specviz.prompts import Prompt, Sampling
 from specviz.trace.model import Trace
 from tests.engines import (

@@ -9,11 +9,11 @@ import pytest
 import specviz
 from gpu_check.oracle import oracle_checks
 from gpu_check.truth import record_passes
-from specviz.analysis import provenance
 from specviz.analysis.states import slots_of
-from specviz.analysis.summary import counts_of
 from specviz.engine.output_check import server_logprobs
 from specviz.engine.spec import make_spec
+from specviz.metrics import provenance
+from specviz.metrics.summary import counts_of
 from specviz.prompts import Prompt
 from specviz.trace.file import write_trace
 from specviz.trace.model import Trace

@@ -7,14 +7,14 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from specviz.analysis import provenance
 from specviz.analysis.states import slots_of
-from specviz.analysis.summary import counts_of, summarise
-from specviz.analysis.timing import round_times
 from specviz.engine.recording import Recording
 from specviz.engine.spec import make_spec
 from specviz.errors import InputError
 from specviz.figures.explore.player import player_data
+from specviz.metrics import provenance
+from specviz.metrics.summary import counts_of, summarise
+from specviz.metrics.timing import round_times
 from specviz.prompts import Prompt, Sampling
 from specviz.trace.header import Counters
 from specviz.trace.model import Trace

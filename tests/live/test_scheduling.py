@@ -5,8 +5,8 @@ import urllib.request
 
 import pytest
 
-from specviz.analysis.summary import counts_of
 from specviz.engine.spec import make_spec
+from specviz.metrics.summary import counts_of
 from tests.engines import (
     Setup,
     assert_faithful,

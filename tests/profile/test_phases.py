@@ -15,7 +15,7 @@ from specviz.analysis.profile.pace import host_paced
 from specviz.analysis.profile.phase_trends import by_n, differs_only_in_n, trend
 from specviz.analysis.profile.phases import KINDS, PHASES, Scope, budget, kinds_of, lane_of, spreads
 from specviz.analysis.profile.slow_steps import slowest_steps, typical_step
-from specviz.analysis.timing import decode_cost
+from specviz.metrics.timing import decode_cost
 from tests.acceptance.made import plain, round_, stock
 from tests.profile.made import GPU, USUAL_MS, any_steps, step, timed
 

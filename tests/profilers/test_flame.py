@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import specviz
-from specviz.analysis import provenance
 from specviz.analysis.profile import flame, samples
 from specviz.analysis.profile.samples import Cut
 from specviz.analysis.profile.stack_phases import phase_of
@@ -17,6 +16,7 @@ from specviz.errors import InputError
 from specviz.export.speedscope import speedscope_json
 from specviz.figures.profile import profilers
 from specviz.figures.profile.flame import flame_data
+from specviz.metrics import provenance
 from specviz.trace.file import parse_trace, to_bytes
 from specviz.trace.model import Trace
 from tests.profilers.real import assert_operators_of_each_phase, assert_samples_follow_the_steps

@@ -6,8 +6,8 @@ from html import unescape
 from streamlit.testing.v1 import AppTest
 
 from specviz import paths
-from specviz.importers.files import parse_file
 from specviz.library import imports, saved_runs
+from specviz.runs.files import parse_file
 from specviz.trace.model import Trace
 
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from specviz.analysis.latency import busy_seconds, measure_latency
 from specviz.analysis.states import slots_of
-from specviz.analysis.summary import counts_of, summarise
-from specviz.analysis.timing import decode_cost, round_times, step_ms
+from specviz.metrics.latency import busy_seconds, measure_latency
+from specviz.metrics.summary import counts_of, summarise
+from specviz.metrics.timing import decode_cost, round_times, step_ms
 from specviz.trace import rounds
 from specviz.trace.checks import inconsistencies
 from specviz.wire import round_arrays

@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import specviz
-from specviz.analysis.summary import summarise
 from specviz.errors import InputError
 from specviz.figures.explore.player import player_data
 from specviz.library import saved_runs
+from specviz.metrics.summary import summarise
 from specviz.trace.file import parse_trace, read_header, to_bytes, write_trace
 from specviz.trace.header import Header
 from specviz.trace.journal import Journal, block

@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from specviz.analysis import provenance, setup_diff
 from specviz.analysis.compare.comparability import obstacle
-from specviz.analysis.counts import COUNT_COLUMNS, Counts, count_rounds, is_counted, pooled
 from specviz.analysis.intervals import Interval, bootstrap_ratio
-from specviz.analysis.summary import counts_of
+from specviz.metrics import provenance, setup_diff
+from specviz.metrics.counts import COUNT_COLUMNS, Counts, count_rounds, is_counted, pooled
+from specviz.metrics.summary import counts_of
 from specviz.runs.run_set import RunSet, load
 from specviz.trace.columns import as_numpy, codes_of, joined
 from specviz.trace.header import Header

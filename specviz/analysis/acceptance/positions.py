@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 
 from specviz import methods
-from specviz.analysis import provenance
-from specviz.analysis.acceptance.draft_lengths import Schedule, n_label, schedule_of
 from specviz.analysis.acceptance.pools import Place, Pool, groups, in_words, mean_accepted
 from specviz.analysis.compare.comparison import is_published
-from specviz.analysis.counts import Counts, conditional_shares, pooled
 from specviz.formatting import count_of
+from specviz.metrics import provenance
+from specviz.metrics.counts import Counts, conditional_shares, pooled
+from specviz.metrics.draft_lengths import Schedule, n_label, schedule_of
 from specviz.runs.cells import Cell
 from specviz.runs.run import Setting
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from specviz.analysis.acceptance.pools import Place, Pool, groups, mean_accepted
 from specviz.analysis.acceptance.positions import prompt_of
-from specviz.analysis.counts import shares_of
+from specviz.metrics.counts import shares_of
 from specviz.trace.columns import as_floats, extents, item_at, sizes_of
 
 # One unlucky round would otherwise put a one-word answer at the top.

@@ -13,7 +13,7 @@ from specviz.analysis.acceptance.pools import Place, Pool, groups
 from specviz.analysis.acceptance.thinking import thinking_rounds
 from specviz.analysis.binning import Binned, by_name, by_number, by_share
 from specviz.analysis.intervals import Interval
-from specviz.analysis.timing import decode_round_ms, of_each_round
+from specviz.metrics.timing import decode_round_ms, of_each_round
 from specviz.trace.model import Trace
 
 

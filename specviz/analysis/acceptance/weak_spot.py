@@ -7,8 +7,8 @@ import math
 from specviz.analysis.acceptance.pools import Pool
 from specviz.analysis.acceptance.positions import Curve
 from specviz.analysis.acceptance.slices import slice_of
-from specviz.analysis.counts import Counts
 from specviz.formatting import count_of, percent
+from specviz.metrics.counts import Counts
 
 FEWEST_TRIES = 10
 _LEAST_GAP = 0.05

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from specviz.analysis.caching import per_trace
 from specviz.analysis.compare.deliveries import failed
+from specviz.metrics.caching import per_trace
 from specviz.trace.columns import as_numpy, codes_of, joined, lengths
 from specviz.trace.model import Trace
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from specviz.analysis import client_times, provenance, setup_diff
 from specviz.formatting import count_of, short_name
+from specviz.metrics import client_times, provenance, setup_diff
 from specviz.runs.baselines import is_workload
 from specviz.runs.cells import Cell
 

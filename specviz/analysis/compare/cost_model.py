@@ -12,8 +12,8 @@ from specviz import methods
 from specviz.analysis.advisor.speedup_model import constant_rate_curve
 from specviz.analysis.compare.comparability import obstacle
 from specviz.analysis.profile.phases import budget
-from specviz.analysis.summary import counts_of
-from specviz.analysis.timing import DecodeCost, decode_cost
+from specviz.metrics.summary import counts_of
+from specviz.metrics.timing import DecodeCost, decode_cost
 from specviz.runs.run_set import load
 from specviz.trace.model import Trace
 

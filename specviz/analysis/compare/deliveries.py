@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from specviz.analysis.caching import per_trace
+from specviz.metrics.caching import per_trace
 from specviz.trace.columns import as_floats, codes_of, extents, item_at, joined, sizes_of
 from specviz.trace.model import Trace
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from specviz.analysis.caching import per_trace
 from specviz.analysis.compare.answers import Answer
 from specviz.analysis.near_ties import first_difference
+from specviz.metrics.caching import per_trace
 from specviz.trace.model import Trace
 
 _CONTEXT_TOKENS = 12

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from specviz.analysis import setup_diff
 from specviz.analysis.compare import comparability
 from specviz.analysis.compare.comparison import Comparison
+from specviz.metrics import setup_diff
 from specviz.runs.cells import Cell
 
 DEFAULT_TOLERANCE = 0.05

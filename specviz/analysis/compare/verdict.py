@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from specviz.analysis import provenance
 from specviz.analysis.compare import comparability
 from specviz.analysis.compare.comparison import Comparison, JudgedCell
 from specviz.analysis.compare.contrast import Ratio, contrast
-from specviz.analysis.counts import ratio
+from specviz.metrics import provenance
+from specviz.metrics.counts import ratio
 from specviz.runs.cells import Cell
 from specviz.runs.run import Setting
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from specviz import methods
 from specviz.analysis.acceptance.pools import Pool
 from specviz.analysis.compare.comparison import JudgedCell
-from specviz.analysis.counts import length_from_shares
-from specviz.analysis.setup_diff import PLACEMENT, differences
 from specviz.importers.imported import Notice, Spread, Topic
+from specviz.metrics.counts import length_from_shares
+from specviz.metrics.setup_diff import PLACEMENT, differences
 from specviz.runs.cells import Cell
 from specviz.runs.run import UNKNOWN_METHOD, Run
 

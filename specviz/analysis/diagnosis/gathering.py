@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from specviz.analysis import provenance
 from specviz.analysis.compare.comparison import JudgedCell, comparison_of
 from specviz.analysis.diagnosis.evidence import Evidence, Family
 from specviz.formatting import short_name
+from specviz.metrics import provenance
 from specviz.runs.run_set import RunSet
 
 

@@ -15,8 +15,8 @@ from specviz.analysis.profile.phases import (
     stalled_steps,
     timed_kinds,
 )
-from specviz.analysis.timing import decode_cost
 from specviz.formatting import count_of, percent
+from specviz.metrics.timing import decode_cost
 from specviz.trace.model import Trace
 
 # The device has next to nothing to do in the host's phases.

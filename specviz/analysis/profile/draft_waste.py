@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from specviz.analysis.caching import per_trace
 from specviz.analysis.profile.phases import (
     DECODE,
     PHASES,
@@ -16,7 +15,8 @@ from specviz.analysis.profile.phases import (
     steps_of_rounds,
     weights_of,
 )
-from specviz.analysis.timing import opens_request
+from specviz.metrics.caching import per_trace
+from specviz.metrics.timing import opens_request
 from specviz.trace.model import Trace
 
 FATES = {

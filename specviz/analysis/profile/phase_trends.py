@@ -9,9 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from specviz.analysis import provenance
 from specviz.analysis.binning import round_width
-from specviz.analysis.caching import per_trace
 from specviz.analysis.profile.phases import (
     DECODE,
     PHASES,
@@ -21,6 +19,8 @@ from specviz.analysis.profile.phases import (
     steps_of_rounds,
     weights_of,
 )
+from specviz.metrics import provenance
+from specviz.metrics.caching import per_trace
 from specviz.trace.header import Header
 from specviz.trace.model import Trace
 

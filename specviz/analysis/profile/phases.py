@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from specviz.analysis.caching import per_trace
 from specviz.analysis.profile.stalls import find_stalls
-from specviz.analysis.timing import step_ms
+from specviz.metrics.caching import per_trace
+from specviz.metrics.timing import step_ms
 from specviz.trace.model import Trace
 
 # In the order in which they happen.

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from specviz.analysis.caching import per_trace
 from specviz.analysis.profile.phases import lane_of, steps_of_rounds
 from specviz.analysis.profile.stack_phases import OUTSIDE, STACK_PHASES, phases_of_stacks
+from specviz.metrics.caching import per_trace
 from specviz.trace.model import Trace
 
 

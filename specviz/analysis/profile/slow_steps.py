@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from specviz.analysis.caching import per_trace
 from specviz.analysis.profile.phases import (
     DECODE,
     PHASES,
@@ -17,6 +16,7 @@ from specviz.analysis.profile.phases import (
     stalled_steps,
     timed_kinds,
 )
+from specviz.metrics.caching import per_trace
 from specviz.trace.model import Trace
 
 _CALM_STEPS = 6

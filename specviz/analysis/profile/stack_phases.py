@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from specviz.analysis.caching import per_trace
+from specviz.metrics.caching import per_trace
 from specviz.trace.model import Trace
 
 STACK_PHASES = ("prepare", "verify", "sample", "probe", "draft", "gap")

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from specviz.analysis.caching import per_trace
 from specviz.analysis.profile.phases import (
     LANES,
     LaneTimes,
@@ -14,6 +13,7 @@ from specviz.analysis.profile.phases import (
     lane_of,
     lanes_coincide,
 )
+from specviz.metrics.caching import per_trace
 from specviz.trace.model import Trace
 
 

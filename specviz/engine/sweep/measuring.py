@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
-from specviz.analysis import latency
 from specviz.engine import server_facts
 from specviz.engine.endpoint import Endpoint
 from specviz.engine.installation import Installation
@@ -23,6 +22,7 @@ from specviz.engine.sweep.folder import LOGS
 from specviz.engine.sweep.model import Cell, Job, Sweep
 from specviz.errors import EngineError, InputError, SpecvizError
 from specviz.formatting import count_of
+from specviz.metrics import latency
 from specviz.prompts import Prompt, Sampling
 from specviz.trace.file import write_trace
 from specviz.wire import Level

@@ -12,7 +12,6 @@ from typing import Any
 
 from plotly.offline import get_plotlyjs
 
-from specviz.analysis import provenance
 from specviz.analysis.headline import request_headline
 from specviz.errors import InputError
 from specviz.export.options import Options
@@ -22,6 +21,7 @@ from specviz.export.subject import Subject, names_of
 from specviz.figures.compare import race
 from specviz.figures.explore import player
 from specviz.formatting import count_of, one_line
+from specviz.metrics import provenance
 from specviz.trace.model import Trace
 
 Json = dict[str, Any]

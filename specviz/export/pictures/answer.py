@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from specviz.analysis import provenance
 from specviz.analysis.headline import request_headline
 from specviz.errors import InputError
 from specviz.export.options import Options
@@ -14,6 +13,7 @@ from specviz.export.pictures.tokens import LINE_EM, Pen
 from specviz.export.pictures.typeset import Box, Json, lines_of
 from specviz.figures.explore.player import player_data
 from specviz.formatting import count_of
+from specviz.metrics import provenance
 from specviz.trace.model import Trace
 
 DEFAULT_ANIMATED_ROUNDS, MOST_ANIMATED_ROUNDS = 40, 150

@@ -11,7 +11,6 @@ import plotly.graph_objects as go
 from specviz.analysis.acceptance.calibration import Signal, calibration
 from specviz.analysis.acceptance.pools import Pool
 from specviz.analysis.acceptance.rejections import CLOSE, NearMisses, near_misses
-from specviz.analysis.provenance import DISTRIBUTIONS
 from specviz.figures import theme
 from specviz.figures.parts import (
     HOVER,
@@ -23,6 +22,7 @@ from specviz.figures.parts import (
     with_source,
 )
 from specviz.formatting import count_of, percent
+from specviz.metrics.provenance import DISTRIBUTIONS
 
 MOST_POINTS = 1000
 _HEIGHT = 380

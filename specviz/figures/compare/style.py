@@ -9,9 +9,9 @@ import plotly.graph_objects as go
 
 from specviz.analysis.compare.comparison import JudgedCell, is_published
 from specviz.analysis.intervals import Interval
-from specviz.analysis.provenance import DEMONSTRATION
 from specviz.figures import theme
 from specviz.formatting import count_of, number
+from specviz.metrics.provenance import DEMONSTRATION
 
 NO_SPEEDUP = (
     "No run here has a speedup to show. That needs a finished run and baseline with the same "

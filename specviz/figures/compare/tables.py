@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from specviz.analysis import setup_diff
 from specviz.analysis.compare.comparison import JudgedCell
 from specviz.analysis.compare.correctness import WORST_FIRST, Check, margin_text
 from specviz.analysis.compare.verdict import Verdict
 from specviz.formatting import UNKNOWN, count_of, number, short_name
+from specviz.metrics import setup_diff
 from specviz.runs.cells import Cell
 from specviz.runs.run import Setting
 

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from specviz.analysis import provenance
 from specviz.analysis.acceptance.positions import Origin
-from specviz.analysis.counts import shares_of
 from specviz.analysis.states import State, slots_of
-from specviz.analysis.summary import counts_of
-from specviz.analysis.timing import of_each_round, round_times
 from specviz.errors import InputError
 from specviz.figures import theme
 from specviz.figures.parts import HOVER, listed_axis, sourced, visible
 from specviz.figures.profile.parts import PHASE_COLOURS
 from specviz.formatting import count_of, percent
+from specviz.metrics import provenance
+from specviz.metrics.counts import shares_of
+from specviz.metrics.summary import counts_of
+from specviz.metrics.timing import of_each_round, round_times
 from specviz.trace.model import Trace
 
 _CROSSED = {"shape": "x", "fillmode": "overlay", "fgcolor": "white"}

@@ -8,14 +8,14 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from specviz import methods
-from specviz.analysis import provenance
 from specviz.analysis.compare import cost_model
 from specviz.analysis.near_ties import first_difference
-from specviz.analysis.summary import counts_of
 from specviz.errors import InputError
 from specviz.figures.learn import facts, rounds
 from specviz.formatting import count_of
 from specviz.glossary import GLOSSARY
+from specviz.metrics import provenance
+from specviz.metrics.summary import counts_of
 from specviz.trace.model import Trace
 
 Json = dict[str, Any]

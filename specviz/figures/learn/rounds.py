@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from specviz.analysis.counts import shares_of
 from specviz.analysis.states import slots_of
 from specviz.figures import token_text
 from specviz.formatting import one_line
+from specviz.metrics.counts import shares_of
 from specviz.trace.model import Trace
 
 Json = dict[str, Any]

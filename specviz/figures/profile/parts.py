@@ -7,14 +7,14 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from specviz.analysis import provenance
 from specviz.analysis.acceptance.positions import Origin
-from specviz.analysis.counts import shares_of
 from specviz.analysis.profile.bound import duration
 from specviz.analysis.profile.phases import PHASES, Scope, lanes_coincide, stalled_steps
 from specviz.figures import theme
 from specviz.figures.parts import HOVER, sourced
 from specviz.formatting import count_of
+from specviz.metrics import provenance
+from specviz.metrics.counts import shares_of
 from specviz.trace.model import Trace
 
 # Draft and verify are as in the player. Time that belongs to no work is grey.

@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 import plotly.graph_objects as go
 
-from specviz.analysis import provenance
 from specviz.analysis.profile import flame, operators, samples
 from specviz.analysis.profile.bound import duration
 from specviz.analysis.profile.samples import WHOLE, Cut
@@ -15,6 +14,7 @@ from specviz.figures import theme
 from specviz.figures.parts import HOVER
 from specviz.figures.profile.parts import LABEL_COLOURS, PHASE_COLOURS, with_source
 from specviz.formatting import clipped, count_of
+from specviz.metrics import provenance
 from specviz.trace.model import Trace
 
 NO_SAMPLES = "This run has no stack samples. Record it with `specviz record --profile`."

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import plotly.graph_objects as go
 
-from specviz.analysis.acceptance.draft_lengths import short_drafts_note
 from specviz.figures import theme
 from specviz.formatting import count_of, percent
+from specviz.metrics.draft_lengths import short_drafts_note
 from specviz.runs.imported_figures import acceptance_of
 from specviz.runs.run import Run
 

@@ -9,9 +9,7 @@ from typing import Any
 import plotly.graph_objects as go
 import streamlit as st
 
-from specviz.analysis import provenance
 from specviz.analysis.acceptance import positions
-from specviz.analysis.acceptance.draft_lengths import short_drafts_note
 from specviz.analysis.acceptance.pools import Pool
 from specviz.analysis.acceptance.slices import DIMENSIONS, slice_of
 from specviz.analysis.acceptance.weak_spot import weak_spot
@@ -19,6 +17,8 @@ from specviz.figures import acceptance as figures
 from specviz.figures.acceptance.slices import why_not_sliced
 from specviz.formatting import UNKNOWN, count_of, number, percent, short_name
 from specviz.glossary import GLOSSARY
+from specviz.metrics import provenance
+from specviz.metrics.draft_lengths import short_drafts_note
 from specviz.ui import address, diagnosis, text, warm
 from specviz.ui.acceptance.choice import Choice
 from specviz.ui.charts import show_figure

@@ -8,13 +8,13 @@ from html import escape
 
 import streamlit as st
 
-from specviz.analysis import provenance
 from specviz.engine import installation
 from specviz.engine.endpoint import KEY_VARIABLES
 from specviz.engine.launch import Progress
 from specviz.engine.spec import EngineSpec
 from specviz.engine.startup_log import STAGES
 from specviz.engine.workbench import Workbench
+from specviz.metrics import provenance
 from specviz.ui import text
 from specviz.ui.engine_form import engine_form
 

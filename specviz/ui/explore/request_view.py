@@ -7,12 +7,12 @@ from functools import lru_cache
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from specviz.analysis.client_times import latency_of
 from specviz.analysis.headline import request_headline
-from specviz.analysis.summary import counts_of
 from specviz.figures.explore.player import player_data
 from specviz.formatting import number, one_line, percent
 from specviz.glossary import GLOSSARY
+from specviz.metrics.client_times import latency_of
+from specviz.metrics.summary import counts_of
 from specviz.trace.model import Trace
 from specviz.ui import diagnosis, text
 from specviz.ui.explore.player import show_player

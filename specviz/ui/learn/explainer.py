@@ -10,12 +10,12 @@ from urllib.parse import urlencode
 import streamlit as st
 
 from specviz import paths
-from specviz.analysis import provenance
 from specviz.analysis.compare import cost_model
 from specviz.errors import InputError
 from specviz.figures import learn
 from specviz.figures.learn.facts import FIVE
 from specviz.library import cache, saved_runs
+from specviz.metrics import provenance
 from specviz.trace.file import SUFFIX
 from specviz.trace.header import Header
 from specviz.trace.model import Trace

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import streamlit as st
 
-from specviz.analysis import provenance
 from specviz.analysis.profile.kernel_checks import capture_risk
 from specviz.engine.resending import workload_of
 from specviz.engine.workbench import Workbench
 from specviz.formatting import count_of
+from specviz.metrics import provenance
 from specviz.trace.model import Trace
 from specviz.ui import shell, text
 from specviz.ui.sources import runs

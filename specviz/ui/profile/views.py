@@ -11,7 +11,6 @@ from pathlib import Path
 import plotly.graph_objects as go
 import streamlit as st
 
-from specviz.analysis import provenance
 from specviz.analysis.profile.bound import bound_sentence, duration, pace_note, stall_note
 from specviz.analysis.profile.draft_waste import draft_waste
 from specviz.analysis.profile.phase_trends import AGAINST, trend
@@ -29,6 +28,7 @@ from specviz.analysis.profile.slow_steps import SlowStep, slowest_steps
 from specviz.figures import profile as figures
 from specviz.figures.profile.parts import NO_STEPS
 from specviz.figures.profile.trends import n_groups
+from specviz.metrics import provenance
 from specviz.trace.model import Trace
 from specviz.ui import address, text, warm
 from specviz.ui.charts import show_figure

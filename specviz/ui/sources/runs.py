@@ -11,8 +11,8 @@ from functools import partial
 
 import streamlit as st
 
-from specviz.analysis import provenance
 from specviz.library import saved_runs
+from specviz.metrics import provenance
 from specviz.trace.file import parse_trace
 from specviz.trace.header import Header
 from specviz.trace.model import Trace

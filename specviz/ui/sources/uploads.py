@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from specviz.importers.files import parse_file
 from specviz.library import imports, labels
+from specviz.runs.files import parse_file
 from specviz.runs.inputs import Input, PartLabel
 from specviz.trace.model import Trace
 from specviz.ui import shell

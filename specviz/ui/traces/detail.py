@@ -10,8 +10,8 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from specviz.errors import InputError
-from specviz.importers import saved
 from specviz.library import cache
+from specviz.runs import saved
 from specviz.runs.inputs import Input
 from specviz.runs.run_set import RunSet
 from specviz.ui import address, diagnosis, shell, text

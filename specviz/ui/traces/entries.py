@@ -10,12 +10,12 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from specviz import paths
-from specviz.analysis import provenance
 from specviz.engine.sweep import folder as sweeps
 from specviz.errors import InputError
 from specviz.formatting import count_of, short_name
 from specviz.library import cache, imports, labels, saved_runs
 from specviz.methods import describe
+from specviz.metrics import provenance
 from specviz.runs.inputs import Input
 from specviz.runs.run import UNKNOWN_METHOD, UNKNOWN_MODEL, Run
 from specviz.runs.run_set import load

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 import pyarrow.compute as pc
 
-from specviz.analysis.client_times import were_buffered
 from specviz.analysis.diagnosis.evidence import SHORT_TOKENS, Evidence
 from specviz.analysis.diagnosis.rule import CLEAR, Lacks, Outcome, Rule, Symptom
 from specviz.formatting import count_of
+from specviz.metrics.client_times import were_buffered
 from specviz.trace.columns import lengths
 from specviz.trace.model import Trace
 

@@ -17,7 +17,7 @@ from specviz.analysis.diagnosis.rule import (
     vllm_link,
 )
 from specviz.analysis.diagnosis.rules.adaptive import hides_unverified
-from specviz.analysis.timing import of_each_round
+from specviz.metrics.timing import of_each_round
 
 # The last rounds of a request that fills the whole context are skipped in any set-up.
 LEAST_SKIPPED, LEAST_SHARE, SERIOUS_SHARE = 10, 0.01, 0.2

@@ -19,7 +19,7 @@ from specviz.analysis.diagnosis.rule import (
     Symptom,
     vllm_link,
 )
-from specviz.analysis.timing import decode_round_ms
+from specviz.metrics.timing import decode_round_ms
 
 EXCESS = 0.25
 _NEEDS = Lacks("traces with and without speculation, on short prompts and ones over 2,048 tokens")

@@ -11,8 +11,8 @@ from specviz.analysis.acceptance.thinking import MARKERS
 from specviz.analysis.diagnosis.evidence import Evidence
 from specviz.analysis.diagnosis.rule import CLEAR, NEEDS_TRACE, Outcome, Rule, Symptom, vllm_link
 from specviz.analysis.profile.stalls import find_stalls
-from specviz.analysis.timing import decode_round_ms
 from specviz.formatting import count_of
+from specviz.metrics.timing import decode_round_ms
 from specviz.trace.model import Trace
 
 LEAST_ROUNDS = 20

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from specviz import methods
-from specviz.analysis import client_times, provenance
 from specviz.analysis.compare.deliveries import asked_alike, deliveries_of
 from specviz.analysis.near_ties import first_difference
 from specviz.analysis.states import slots_of
@@ -17,6 +16,7 @@ from specviz.errors import InputError
 from specviz.figures import theme, token_text
 from specviz.figures.explore.player import player_data
 from specviz.formatting import count_of
+from specviz.metrics import client_times, provenance
 from specviz.trace.model import Trace
 
 Json = dict[str, Any]

@@ -7,12 +7,12 @@ from collections import defaultdict
 from functools import cache
 from typing import Any
 
-from specviz.analysis import provenance
 from specviz.analysis.states import Slot, slots_of
-from specviz.analysis.summary import counts_of
-from specviz.analysis.timing import round_times
 from specviz.figures import token_text
 from specviz.glossary import GLOSSARY
+from specviz.metrics import provenance
+from specviz.metrics.summary import counts_of
+from specviz.metrics.timing import round_times
 from specviz.trace.model import Trace
 
 Json = dict[str, Any]

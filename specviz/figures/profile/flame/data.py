@@ -6,13 +6,13 @@ import hashlib
 import json
 from typing import Any
 
-from specviz.analysis import provenance
-from specviz.analysis.counts import shares_of
 from specviz.analysis.profile import flame, samples
 from specviz.analysis.profile.samples import WHOLE, Cut
 from specviz.figures import theme
 from specviz.figures.profile.parts import PHASE_COLOURS
 from specviz.figures.profile.profilers import sample_size
+from specviz.metrics import provenance
+from specviz.metrics.counts import shares_of
 from specviz.trace.model import Trace
 
 _MOST_NAMED = 2

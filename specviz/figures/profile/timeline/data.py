@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from specviz.analysis import provenance
-from specviz.analysis.caching import per_trace
 from specviz.analysis.profile.phases import (
     KINDS,
     LANES,
@@ -24,6 +22,8 @@ from specviz.figures import theme
 from specviz.figures.parts import visible
 from specviz.figures.profile.parts import LABEL_COLOURS, PHASE_COLOURS
 from specviz.formatting import count_of
+from specviz.metrics import provenance
+from specviz.metrics.caching import per_trace
 from specviz.trace.model import Trace
 
 OVERVIEW_ITEMS = 1000

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from specviz.analysis.counts import Counts
+from specviz.metrics.counts import Counts
 from specviz.trace.header import Count
 
 # As vLLM takes it: the smallest batch size, the largest, and the N for those.

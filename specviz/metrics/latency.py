@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from specviz.analysis.counts import ratio
+from specviz.metrics.counts import ratio
 from specviz.trace.header import Header
 
 # No engine takes so little for a step, so chunks this close together were held up on their way.

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from specviz.analysis import latency
-from specviz.analysis.caching import per_trace
+from specviz.metrics import latency
+from specviz.metrics.caching import per_trace
 from specviz.trace.columns import as_numpy, flattened, lengths
 from specviz.trace.model import Trace
 

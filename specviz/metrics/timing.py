@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from specviz.analysis.caching import per_trace
+from specviz.metrics.caching import per_trace
 from specviz.trace.model import Trace
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from specviz.analysis import provenance
-from specviz.analysis.acceptance.draft_lengths import schedule_of, short_drafts_note
-from specviz.analysis.caching import per_trace
-from specviz.analysis.client_times import latency_of
-from specviz.analysis.counts import COUNT_COLUMNS, Counts, count_rounds, emitted_per_step
-from specviz.analysis.timing import decode_cost
+from specviz.metrics import provenance
+from specviz.metrics.caching import per_trace
+from specviz.metrics.client_times import latency_of
+from specviz.metrics.counts import COUNT_COLUMNS, Counts, count_rounds, emitted_per_step
+from specviz.metrics.draft_lengths import schedule_of, short_drafts_note
+from specviz.metrics.timing import decode_cost
 from specviz.trace.columns import lengths
 from specviz.trace.model import Trace
 

@@ -7,8 +7,8 @@ import re
 from typing import TYPE_CHECKING
 
 from specviz import methods
-from specviz.analysis.acceptance.draft_lengths import n_label, schedule_of
 from specviz.formatting import count_of, short_name
+from specviz.metrics.draft_lengths import n_label, schedule_of
 from specviz.trace.header import Header
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def warnings(header: Header) -> list[str]:
 def limits(trace: Trace) -> list[str]:
     """What this trace's source cannot know."""
     # Imported here, since `doctor` uses this module where there is no pyarrow.
-    from specviz.analysis import client_times
+    from specviz.metrics import client_times
 
     header, found = trace.header, client_times.notes(trace)
     if header.level == "off":
