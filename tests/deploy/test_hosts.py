@@ -11,7 +11,7 @@ import psutil
 import pytest
 from filelock import FileLock
 
-from scripts import setup
+from scripts.setup import ROOT, pip
 from specviz import wire
 from specviz.engine import environment
 from specviz.engine.installation import PYTHON_VARIABLE
@@ -28,7 +28,7 @@ ON = {"SPECVIZ_PROBE": "1"}
 
 
 def cases(*setups):
-    return pytest.mark.parametrize("setup_", setups, ids=str)
+    return pytest.mark.parametrize("setup", setups, ids=str)
 
 
 @pytest.fixture
@@ -46,16 +46,16 @@ def ray():
     folder = CACHE / "ray"
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
-            setup.pip(sys.executable, "--no-deps", "--target", folder, "ray", "msgpack")
+            pip(sys.executable, "--no-deps", "--target", folder, "ray", "msgpack")
     return folder
 
 
 class Deployment:
     """One model and set of flags, to be served from several hosts."""
 
-    def __init__(self, lab_build, setup_, method, flags, paths=()):
-        spec = fitted(miniature(lab_build, method), setup_, flags, {"TEST_FORK": ""})
-        self.installation = vllm_env(setup_.version).installation
+    def __init__(self, lab_build, setup, method, flags, paths=()):
+        spec = fitted(miniature(lab_build, method), setup, flags, {"TEST_FORK": ""})
+        self.installation = vllm_env(setup.version).installation
         spec = environment.for_machine(spec, self.installation)
         self.arguments, self.prompts = spec.serve_args(), lab_prompts(lab_build)[:4]
         self.env = environment.process_environment(self.installation, spec.env)
@@ -75,7 +75,7 @@ class Deployment:
 
     def specviz_serve(self, host, *flags):
         env = self.env | {PYTHON_VARIABLE: self.installation.python}
-        code = f"import sys; sys.path.insert(0, {str(setup.ROOT)!r}); import specviz.__main__"
+        code = f"import sys; sys.path.insert(0, {str(ROOT)!r}); import specviz.__main__"
         return host.start([sys.executable, "-c", code, "serve", *self._flags(host, flags)], env)
 
     def start_ray(self, head, other):
@@ -104,7 +104,7 @@ class Deployment:
 
 
 def relayed_engines(host):
-    """The engines whose recording worker runs under another host's name."""
+    """The engines whose records come through vLLM's queues."""
     engines = json.loads(host.get(f"{wire.ROUTE}/status")[1])["engines"]
     return {int(number) for number, status in engines.items() if status["relayed"]}
 
@@ -120,16 +120,16 @@ def end_and_check_for_spools(host, server, how):
 
 
 @pytest.mark.parametrize(
-    ("setup_", "api_processes", "ending"),
+    ("setup", "api_processes", "ending"),
     [(OLDER, 1, signal.SIGKILL), (NEWER, 2, signal.SIGTERM)],
     ids=str,
 )
 def test_the_variable_probes_a_plain_server_beside_the_users_own_code(
-    setup_, api_processes, ending, cluster, lab_build, installed
+    setup, api_processes, ending, cluster, lab_build, installed
 ):
     flags = ["--middleware", "users_own.gate", "--worker-extension-cls", "users_own.Extension"]
     deployment, host = (
-        Deployment(lab_build, setup_, "gemma4_mtp", flags, [installed]),
+        Deployment(lab_build, setup, "gemma4_mtp", flags, [installed]),
         cluster.host(0),
     )
     env = ON | {"VLLM_PLUGINS": "cpu_hosts,cpu_as_gpu,specviz"}
@@ -137,7 +137,7 @@ def test_the_variable_probes_a_plain_server_beside_the_users_own_code(
     host.wait_until_serving()
     trace = deployment.record(host)
     # Only the user's general plugin lets a CPU schedule asynchronously.
-    assert trace.header.resolved["async_scheduling"] == setup_.asynchronous
+    assert trace.header.resolved["async_scheduling"] == setup.asynchronous
     assert json.loads(host.get("/greeting")[1]) == ["hello"]
     assert host.get(f"{wire.ROUTE}/status", {"x-banned": "yes"})[0] == "418"
     assert (len(host.spools()), relayed_engines(host)) == (1, set())
@@ -148,10 +148,10 @@ def test_the_variable_probes_a_plain_server_beside_the_users_own_code(
 @pytest.mark.parametrize(
     ("method", "split", "relayed"), [("eagle3", "-pp", {0}), ("gemma4_mtp", "-tp", set())]
 )
-def test_one_engine_over_two_nodes(setup_, method, split, relayed, cluster, lab_build, installed):
+def test_one_engine_over_two_nodes(setup, method, split, relayed, cluster, lab_build, installed):
     head, follower = cluster.host(0), cluster.host(1)
     flags = [split, "2", "--nnodes", "2", "--master-addr", head.address]
-    deployment = Deployment(lab_build, setup_, method, flags, [installed])
+    deployment = Deployment(lab_build, setup, method, flags, [installed])
     deployment.vllm_serve(head, env=ON)
     deployment.vllm_serve(follower, "--node-rank", "1", "--headless")
     head.wait_until_serving()
@@ -161,10 +161,10 @@ def test_one_engine_over_two_nodes(setup_, method, split, relayed, cluster, lab_
 
 
 @cases(OLDER, NEWER)
-def test_a_data_parallel_engine_on_another_node(setup_, cluster, lab_build, installed):
+def test_a_data_parallel_engine_on_another_node(setup, cluster, lab_build, installed):
     head, other = cluster.host(0), cluster.host(1)
     flags = ["-dp", "2", "--nnodes", "2", "--master-addr", head.address]
-    deployment = Deployment(lab_build, setup_, "gemma4_mtp", flags, [installed])
+    deployment = Deployment(lab_build, setup, "gemma4_mtp", flags, [installed])
     deployment.vllm_serve(head, env=ON)
     deployment.vllm_serve(other, "--node-rank", "1", "--headless", env=ON)
     head.wait_until_serving()
@@ -187,10 +187,10 @@ def test_an_engine_with_no_plugin_serves_on_and_the_fix_is_named(cluster, lab_bu
 
 
 @cases(OLDER, NEWER)
-def test_a_ray_cluster_that_was_started_without_specviz(setup_, cluster, lab_build, ray):
+def test_a_ray_cluster_that_was_started_without_specviz(setup, cluster, lab_build, ray):
     head, other = cluster.host(0), cluster.host(1)
     flags = ["-pp", "2", "--distributed-executor-backend", "ray"]
-    deployment = Deployment(lab_build, setup_, "eagle3", flags, [ray])
+    deployment = Deployment(lab_build, setup, "eagle3", flags, [ray])
     deployment.env["VLLM_PLUGINS"] = "cpu_hosts,cpu_as_gpu"
     deployment.start_ray(head, other)
     deployment.specviz_serve(head)
@@ -200,10 +200,10 @@ def test_a_ray_cluster_that_was_started_without_specviz(setup_, cluster, lab_bui
 
 
 @cases(NEWER)
-def test_data_parallel_engines_that_are_ray_actors(setup_, cluster, lab_build, ray, installed):
+def test_data_parallel_engines_that_are_ray_actors(setup, cluster, lab_build, ray, installed):
     head, other = cluster.host(0), cluster.host(1)
     flags = ["-dp", "2", "--data-parallel-size-local", "1", "--data-parallel-backend", "ray"]
-    deployment = Deployment(lab_build, setup_, "gemma4_mtp", flags, [ray, installed])
+    deployment = Deployment(lab_build, setup, "gemma4_mtp", flags, [ray, installed])
     deployment.start_ray(head, other)
     deployment.vllm_serve(head, "--api-server-count", "1", env=ON)
     head.wait_until_serving()

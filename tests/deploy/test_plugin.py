@@ -126,35 +126,30 @@ def test_a_server_launched_with_no_probe_does_not_inherit_the_variable(environ):
     assert plugin.PROBE_VARIABLE not in environment.process_environment(here, {})
 
 
-def answer_of_a_bare_worker(version, hide_package):
+def problem_of_a_bare_worker(version, folder, sees_the_servers_copy):
     """Runs the workers' call in an interpreter that has nothing installed but cloudpickle."""
+    (folder / "cloudpickle").symlink_to(Path(cloudpickle.__file__).parent)
     call = cloudpickle.dumps(engine_core.worker_call({"version": version}))
     code = f"""
-import json, pickle, sys, types
-sys.path = [place for place in sys.path if "site-packages" not in place]
-class Finder:
-    def find_spec(name, *_):
-        if name.startswith("cloudpickle") and "." not in name:
-            from importlib.machinery import PathFinder
-            return PathFinder.find_spec(name, [{str(Path(cloudpickle.__file__).parents[1])!r}])
-sys.meta_path.append(Finder)
-if {hide_package}:
+import pickle, sys, types
+if not {sees_the_servers_copy}:
     sys.path_importer_cache[{str(ROOT)!r}] = None
 wrapper = types.SimpleNamespace()
-print(json.dumps(pickle.loads({call!r})(wrapper)))
+print(pickle.loads({call!r})(wrapper)["problem"])
 wrapper.{wire.KERNEL_CALL}(True)"""
-    done = run_python(code, "-S", PYTHONPATH="")
+    done = run_python(code, "-S", PYTHONPATH=str(folder))
     assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+    return done.stdout
 
 
-def test_a_worker_on_a_host_with_no_specviz_says_what_to_install():
-    problem = answer_of_a_bare_worker(__version__, hide_package=True)["problem"]
+def test_a_worker_on_a_host_with_no_specviz_says_what_to_install(tmp_path):
+    problem = problem_of_a_bare_worker(__version__, tmp_path, sees_the_servers_copy=False)
     assert f"Install specviz {__version__} beside vLLM on {socket.gethostname()}" in problem
 
 
-def test_a_worker_with_no_path_finds_the_servers_copy_and_checks_its_version():
-    problem = answer_of_a_bare_worker("99", hide_package=False)["problem"]
+def test_a_worker_with_no_path_finds_the_servers_copy_and_checks_its_version(tmp_path):
+    (tmp_path / "specviz").mkdir()  # As an editable install leaves in site-packages.
+    problem = problem_of_a_bare_worker("99", tmp_path, sees_the_servers_copy=True)
     assert f"It has specviz {__version__}. Install specviz 99" in problem
 
 
