@@ -124,9 +124,8 @@ def start(wrapper: Any, settings: Settings) -> dict[str, Any]:
         arm(worker, outlet, settings["share"])
         outlet.start()
         return {"records": True, "queue": queue.export_handle()}
-    kernels = arm(
-        worker, FolderOutlet(Path(settings["folder"]), settings["engine"]), settings["share"]
-    )
+    spool_outlet = FolderOutlet(Path(settings["folder"]), settings["engine"])
+    kernels = arm(worker, spool_outlet, settings["share"])
     if kernels is not None:
         setattr(wrapper, wire.KERNEL_CALL, lambda on: kernels.arm() if on else kernels.finish())
     return {"records": True}

@@ -61,6 +61,7 @@ def worker_call(settings: Settings) -> Callable[[Any], dict[str, Any]]:
     kernel_call, package_parent = wire.KERNEL_CALL, str(Path(__file__).parents[2])
 
     def start_in_worker(wrapper: Any) -> dict[str, Any]:
+        # The API server makes this call on every rank, so it must exist where nothing records.
         setattr(wrapper, kernel_call, lambda *_: None)
         advice = f"Install specviz {settings['version']} beside vLLM on {socket.gethostname()}."
         try:

@@ -52,6 +52,8 @@ class StandingCall:
 
 
 class Probe:
+    """Serves the probe's routes, once it has started the probe in every engine."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._routes = ProbeRoutes(app)
         self._folder = Path(os.environ[wire.SPOOL_VARIABLE])

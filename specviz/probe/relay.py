@@ -37,6 +37,8 @@ class Parcel(msgspec.Struct, array_like=True):
 
 
 class FolderOutlet:
+    """Writes one engine's frames and status straight to the spool."""
+
     def __init__(self, folder: Path, engine: int) -> None:
         self.folder, self.engine = folder, engine
         self.append = spool.Writer(folder, engine).append
