@@ -14,7 +14,7 @@ from typing import IO, TYPE_CHECKING
 from specviz.errors import InputError
 from specviz.importers import privacy, readers
 from specviz.importers.imported import Imported
-from specviz.importers.packing import require_text, unpacked
+from specviz.importers.packing import is_parquet, unpacked
 from specviz.importers.pasted import MAX_BYTES, Pasted
 from specviz.importers.result_headers import header_score
 from specviz.importers.tables import csv_from_json, find_table
@@ -29,7 +29,8 @@ def parse_stream(stream: IO[bytes], name: str) -> pd.DataFrame | list[Imported]:
     """Read a seekable file that is no trace: a results table, or the runs in a tool's output."""
     check_size(stream.seek(0, io.SEEK_END), name, MAX_BYTES)
     content = unpacked(stream, name, MAX_BYTES)
-    require_text(content, name)
+    if is_parquet(content.read(4096)):
+        raise InputError(f"{name} is a Parquet file, which only prompts may be. Save it as CSV.")
     pasted = Pasted(content, name)
     # A table comes first, since its cells may hold commands.
     start = csv_from_json(pasted.start) or pasted.start

@@ -1,4 +1,4 @@
-"""Takes a file out of its gzip, xz, bzip2 or zip packing, and refuses what is not text."""
+"""Takes a file out of its gzip, xz, bzip2 or zip packing."""
 
 from __future__ import annotations
 
@@ -12,13 +12,12 @@ import zlib
 from typing import IO, cast
 
 from specviz.errors import InputError
-from specviz.importers.text import MIB, check_size, detect
+from specviz.importers.text import MIB, check_size
 from specviz.trace.file import is_trace
 from specviz.trace.header import HEADER_MEMBER
 
 MAX_UNPACKED_BYTES = 256 * MIB
 
-_SAMPLE_BYTES = 65_536
 _ZIP = b"PK\x03\x04"
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _DAMAGE = (
@@ -48,23 +47,7 @@ def is_trace_file(stream: IO[bytes]) -> bool:
 
 
 def is_parquet(start: bytes) -> bool:
-    return start.startswith(b"PAR1") and b"\0" in start[:_SAMPLE_BYTES]
-
-
-def require_text(stream: IO[bytes], name: str) -> None:
-    """Refuse a binary file by its first bytes, before the rest is read."""
-    stream.seek(0)
-    # A log that was rotated by truncation, or cut by a crash, holds long runs of zeros.
-    block = stream.read(_SAMPLE_BYTES)
-    while block.count(0) == _SAMPLE_BYTES:
-        block = stream.read(_SAMPLE_BYTES)
-    if is_parquet(block):
-        raise InputError(f"{name} is a Parquet file, which only prompts may be. Save it as CSV.")
-    found = detect(re.sub(rb"\0{16,}", b"", block) or block)
-    if found["encoding"] is None:
-        raise InputError(
-            f"{name} is not text ({found['mime_type']}). Unpack it, or save it as text."
-        )
+    return start.startswith(b"PAR1") and b"\0" in start[:65_536]
 
 
 def unpack(data: bytes, name: str, max_bytes: int) -> bytes:

@@ -11,7 +11,7 @@ from typing import IO
 
 from specviz.errors import InputError
 from specviz.importers.lines import Joined, Line, cleaned
-from specviz.importers.text import MIB, UNICODE, check_size, detect
+from specviz.importers.text import MIB, UNICODE, check_size, encoding_of
 
 MAX_BYTES = 2048 * MIB
 MAX_LINE_CHARACTERS = MIB
@@ -23,6 +23,7 @@ MAX_RUNS = 5000
 PASTE_CHARACTERS = 4 * MIB
 PASTE_LINES = 100_000
 
+_SAMPLE_BYTES = 65_536
 _LONE_RETURN = re.compile(r"\r(?!\r?\n)")
 
 
@@ -37,9 +38,8 @@ class Pasted:
         self.name, self._stream, self._seen = name, stream, set[str]()
         self.lines: list[Line] = []
         self.notes: set[str] = set()
-        stream.seek(0)
         # Tools and shells write Unicode, so a stray byte in a log is damage, not another encoding.
-        self._encoding = detect(stream.read(4096), UNICODE)["encoding"] or "utf-8"
+        self._encoding = encoding_of(_sample(stream), name, UNICODE)
         with self._opened() as text:
             start = text.read(PASTE_CHARACTERS + 1)
         self._only_returns = "\n" not in start
@@ -139,3 +139,13 @@ class Pasted:
             # Otherwise the wrapper would close the caller's stream.
             if not text.closed:
                 text.detach()
+
+
+def _sample(stream: IO[bytes]) -> bytes:
+    """Return the first bytes, without the runs of zeros that a rotation or a crash leaves in a
+    log."""
+    stream.seek(0)
+    block = stream.read(_SAMPLE_BYTES)
+    while block.count(0) == _SAMPLE_BYTES:
+        block = stream.read(_SAMPLE_BYTES)
+    return re.sub(rb"\0{16,}", b"", block) or block

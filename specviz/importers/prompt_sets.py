@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from specviz.errors import InputError
-from specviz.importers.packing import is_parquet, require_text, unpack
+from specviz.importers.packing import is_parquet, unpack
 from specviz.importers.prompt_records import KNOWN_KEYS, PROMPT_KEYS, LeftOut, prompt_from
 from specviz.importers.structured import Located, data_frame_rows, json_records, parquet_records
 from specviz.importers.tables import Table, find_table
@@ -70,7 +69,6 @@ def _records(data: bytes, name: str, notes: list[str]) -> Iterable[Located]:
         return parquet_records(
             data, name, lambda key: key_of(key) in KNOWN_KEYS, MAX_BYTES, MAX_RECORDS
         )
-    require_text(io.BytesIO(data), name)
     text = decode(data, name, notes)
     if text.startswith("version https://git-lfs"):
         raise InputError(f"{name} is a Git LFS pointer. Run `git lfs pull` to fetch the data.")

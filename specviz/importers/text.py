@@ -47,12 +47,11 @@ def check_size(size: int, name: str, max_bytes: int) -> None:
         raise InputError(f"{name} holds more than {max_bytes // MIB:,} MiB. Give a part of it.")
 
 
-def detect(data: bytes, among: tuple[str, ...] | None = None) -> chardet.DetectionDict:
-    """Ask chardet for the encoding and the kind of these bytes."""
-    # It would take colour codes, or DOS's mark at the end, for the sign of a binary file.
-    data = data.replace(b"\x1b", b" ").replace(b"\x1a", b" ")
-    return chardet.detect(
-        data,
+def encoding_of(data: bytes, name: str, among: tuple[str, ...] | None = None) -> str:
+    """Return the encoding that chardet finds, or raise an InputError if it finds a binary file."""
+    found = chardet.detect(
+        # It would take colour codes, or DOS's mark at the end, for the sign of a binary file.
+        data.replace(b"\x1b", b" ").replace(b"\x1a", b" "),
         max_bytes=len(data) + 1,
         encoding_era=chardet.EncodingEra.ALL & ~chardet.EncodingEra.MAINFRAME,
         include_encodings=among,
@@ -61,11 +60,15 @@ def detect(data: bytes, among: tuple[str, ...] | None = None) -> chardet.Detecti
         no_match_encoding="utf-8",
         compat_names=False,
     )
+    if found["encoding"] is None:
+        kind = found["mime_type"]
+        raise InputError(f"{name} is not text ({kind}). Unpack it, or save it as text.")
+    return found["encoding"]
 
 
 def decode(data: bytes, name: str, notes: list[str] | None = None) -> str:
     """Return the text with `\\n` line ends, and no byte-order mark, colour code or code fence."""
-    encoding = detect(data)["encoding"] or "utf-8"
+    encoding = encoding_of(data, name)
     text = data.decode(encoding, "replace")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1

@@ -52,6 +52,7 @@ CHANGES = {
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "gzip": lambda text: gzip.compress(text.encode()),
     "stray bytes": lambda text: b"\0" * 300 + b"caf\xe9\n" + text.encode(),
+    "a hole of zeros": lambda text: b"Starting\n" * 100 + bytes(70_001) + b"\n" + text.encode(),
 }
 
 
