@@ -11,6 +11,7 @@ from typing import Any
 from specviz.errors import InputError
 from specviz.importers.lines import Joined
 from specviz.importers.pasted import Pasted
+from specviz.importers.structured import scan_json
 
 MAX_VALUES = 20_000_000
 MAX_DEPTH = 100
@@ -19,8 +20,7 @@ Record = dict[str, Any]
 Found = tuple[int, Record]
 
 _MOST_FAILURES = 20
-_START = re.compile(r'\{\s{0,200}"')
-_DECODER = json.JSONDecoder()
+_UP_TO_AN_OBJECT = re.compile(r'(?:[^{]++|\{(?!\s{0,200}"))*+')
 _LOOSE = re.compile(
     r"""["'](\w{1,60})["']:("[^"]{0,300}"|'[^']{0,300}'|\[[\d.,e-]{0,40000}\]"""
     r"""|\d[\d.e+-]{0,30}(?=[,}]))"""
@@ -33,11 +33,11 @@ def objects(pasted: Pasted, wanted: Callable[[Record], bool]) -> list[Found]:
     broken: list[int] = []
     raw = pasted.json_text()
     if raw is not None:
-        found, broken = _search(raw, _line_counter(raw), wanted, pasted)
+        found, broken = _search(raw, wanted, pasted)
     if raw is None or (not pasted.streamed and (broken or not found)):
         # The JSON may have been wrapped, or have a prefix on each line.
         cleaned = Joined(pasted.lines, end="")
-        again = _search(cleaned.text, cleaned.number_at, wanted, pasted)
+        again = _search(cleaned.text, wanted, pasted, cleaned)
         if len(again[0]) >= len(found):
             found, broken = again
     if found and broken:
@@ -73,48 +73,37 @@ def at(value: Any, *path: str | int) -> Any:
     return value
 
 
-def _line_counter(text: str) -> Callable[[int], int]:
-    line, counted = 1, 0
-
-    def line_at(offset: int) -> int:
-        nonlocal line, counted
-        line, counted = line + text.count("\n", counted, offset), offset
-        return line
-
-    return line_at
-
-
 def _search(
-    text: str, line_at: Callable[[int], int], wanted: Callable[[Record], bool], pasted: Pasted
+    text: str, wanted: Callable[[Record], bool], pasted: Pasted, joined: Joined | None = None
 ) -> tuple[list[Found], list[int]]:
     """Return the wanted objects in `text`, and the lines on which a broken document starts."""
     if sum(map(text.count, ",[{")) > MAX_VALUES:
         raise InputError(f"{pasted.name} holds more than {MAX_VALUES:,} values. Give a part of it.")
     found: list[Found] = []
     broken: list[int] = []
-    position = 0
-    while len(broken) < _MOST_FAILURES and (start := _START.search(text, position)):
-        line = line_at(start.start())
-        try:
-            document, position = _DECODER.raw_decode(text, start.start())
-            found += [(line, record) for record in _within(document, wanted, MAX_DEPTH)]
-        except RecursionError:
-            raise InputError(
-                f"{pasted.where(line)}: the JSON is nested more than {MAX_DEPTH} levels deep. "
-                "Give the file as the tool wrote it."
-            ) from None
-        except ValueError as error:
-            position = max(start.end(), getattr(error, "pos", 0))
-            broken.append(line)
+    for offset, line, document in scan_json(text, _UP_TO_AN_OBJECT):
+        if joined:
+            line = joined.number_at(offset)
+        if not isinstance(document, ValueError):
+            found += [(line, record) for record in _within(document, wanted, pasted.where(line))]
+            continue
+        broken.append(line)
+        if len(broken) == _MOST_FAILURES:
+            break
     return found, broken
 
 
-def _within(value: Any, wanted: Callable[[Record], bool], depth: int) -> Iterator[Record]:
-    if depth < 0:
-        raise RecursionError
+def _within(
+    value: Any, wanted: Callable[[Record], bool], where: str, depth: int = 0
+) -> Iterator[Record]:
+    if depth > MAX_DEPTH or isinstance(value, RecursionError):
+        raise InputError(
+            f"{where}: the JSON is nested more than {MAX_DEPTH} levels deep. "
+            "Give the file as the tool wrote it."
+        )
     if isinstance(value, dict) and wanted(value):
         yield value
         return
     for inner in value.values() if isinstance(value, dict) else value:
         if isinstance(inner, dict | list):
-            yield from _within(inner, wanted, depth - 1)
+            yield from _within(inner, wanted, where, depth + 1)

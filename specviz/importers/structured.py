@@ -18,27 +18,48 @@ Located = tuple[str, Any]
 
 UNREAD = object()
 
-_GAP = re.compile(r"(?:[\s,]+|(?://|#)[^\n]*)*+")
-_DECODER = json.JSONDecoder(strict=False)
+_SPACE_AND_COMMENTS = re.compile(r"(?:[\s,]+|(?://|#)[^\n]*)*+")
+_LINES_OF_ARRAYS = re.compile(r"\[[^\n]*\][ \t]*\n\s*\[")
+
+
+def scan_json(
+    text: str, gap: re.Pattern[str], position: int = 0, strict: bool = True
+) -> Iterator[tuple[int, int, Any]]:
+    """Yield the offset, line and value of each JSON value, skipping what `gap` matches between
+    them. Where none can be read, the value is the exception, and the scan goes on after it."""
+    decoder = json.JSONDecoder(strict=strict)
+    line, counted = 1, 0
+    while (start := _after(gap, text, position)) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            value, position = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            value, position = error, max(start + 1, getattr(error, "pos", 0))
+        yield start, line, value
 
 
 def json_records(text: str, name: str, start: int = 0) -> Iterator[Located]:
     """Yield the values of JSON Lines, or the items of an array, however they are indented."""
     if text.count("[") + text.count("{") > MAX_CONTAINERS:
         raise InputError(f"{name} holds more than {MAX_CONTAINERS:,} brackets. Give a part of it.")
-    position = _skip_gap(text, start)
-    in_array = _is_one_array(text, position)
-    position = _skip_gap(text, position + in_array)
-    line, counted = 1, 0
-    while position < len(text):
-        line, counted = line + text.count("\n", counted, position), position
-        if in_array and text[position] == "]":
-            in_array, end = False, position + 1
+    start = _after(_SPACE_AND_COMMENTS, text, start)
+    in_array = text.startswith("[", start) and not _LINES_OF_ARRAYS.match(text, start)
+    line = 1
+    for offset, line, value in scan_json(text, _SPACE_AND_COMMENTS, start + in_array, strict=False):
+        where = f"{name}, line {line}"
+        if in_array and text[offset] == "]":
+            in_array = False
+        elif isinstance(value, json.JSONDecodeError):
+            raise InputError(
+                f"{where}: the record that starts here is not valid JSON ({value.msg}: line "
+                f"{value.lineno}, column {value.colno}). Correct it or remove it."
+            )
+        elif isinstance(value, Exception):
+            raise InputError(
+                f"{where}: the record is nested too deeply or holds too long a number. Remove it."
+            )
         else:
-            where = f"{name}, line {line}"
-            value, end = _value_at(text, position, where)
             yield where, value
-        position = _skip_gap(text, end)
     if in_array:
         raise InputError(f"{name}, line {line}: the JSON array is cut short. Copy the whole file.")
 
@@ -92,26 +113,6 @@ def parquet_records(
         raise InputError(f"{name} is a damaged or cut Parquet file. Copy it again.") from None
 
 
-def _skip_gap(text: str, position: int) -> int:
-    gap = _GAP.match(text, position)
-    return gap.end() if gap else position
-
-
-def _is_one_array(text: str, position: int) -> bool:
-    """Tell one JSON array from JSON Lines in which every line is an array."""
-    two_arrays = re.compile(r"\[[^\n]*\][ \t]*\n\s*\[")
-    return text.startswith("[", position) and not two_arrays.match(text, position)
-
-
-def _value_at(text: str, position: int, where: str) -> tuple[Any, int]:
-    try:
-        return _DECODER.raw_decode(text, position)
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"{where}: the record that starts here is not valid JSON ({error.msg}: line "
-            f"{error.lineno}, column {error.colno}). Correct it or remove it."
-        ) from None
-    except (RecursionError, ValueError):
-        raise InputError(
-            f"{where}: the record is nested too deeply or holds too long a number. Remove it."
-        ) from None
+def _after(gap: re.Pattern[str], text: str, position: int) -> int:
+    skipped = gap.match(text, position)
+    return skipped.end() if skipped else position
