@@ -15,8 +15,8 @@ from specviz.export.results_csv import results_csv
 from specviz.importers import results
 from specviz.importers.detection import parse_stream
 from specviz.importers.numerals import parse_number
+from specviz.importers.result_columns import COLUMNS
 from specviz.importers.results import (
-    COLUMNS,
     parse_results,
     plain_rows,
     read_results,

@@ -10,9 +10,8 @@ from typing import Any
 from specviz.importers import spec_config
 from specviz.importers.imported import Imported, Printed, Speed, Spread, Tally, Workload
 from specviz.importers.result_cells import method_named
-from specviz.importers.tallies import amount, from_report, label, share, shares, whole
+from specviz.importers.tallies import amount, from_report, label, model_label, share, shares, whole
 from specviz.methods import METHODS
-from specviz.redaction import model_name
 
 MOST_OUTPUTS = 64
 _COUNTS = ("num_drafts", "draft_tokens", "accepted_tokens")
@@ -20,21 +19,20 @@ _LIMITS = ("A benchmark result has totals only: no tokens, and no time for draft
 
 
 def run_of(result: dict[str, Any], name: str, line: int) -> Imported:
-    counts = (whole(result.get(f"spec_decode_{key}")) for key in _COUNTS)
+    rounds, drafted, accepted = (whole(result.get(f"spec_decode_{key}")) for key in _COUNTS)
     printed = Printed(
         amount(result.get("spec_decode_acceptance_length")) or None,
         share(result.get("spec_decode_acceptance_rate"), 0.01),
         shares(result.get("spec_decode_per_position_acceptance_rates")),
     )
-    rounds, drafted, accepted = counts
     # A new client writes 0 for a server that is too old to count verified tokens.
     verified = whole(result.get("spec_decode_verified_tokens")) or None
     tally, printed, n = from_report(
         Tally(rounds, drafted, accepted, verified=verified), printed, f"{name}, line {line}"
     )
-    model, tokenizer = label(result.get("model_id")), label(result.get("tokenizer_id"))
-    model = model and model_name(model)
-    facts = spec_config.facts_of(config := _config(result.get("speculative_config")), model)
+    model, tokenizer = model_label(result.get("model_id")), label(result.get("tokenizer_id"))
+    config = _config(result.get("speculative_config"))
+    facts = spec_config.facts_of(config, model)
     facts["num_speculative_tokens"] = n or facts["num_speculative_tokens"]
     # Other metadata is the user's own, but this key with one of these values has one meaning.
     if (named := method_named(label(result.get("method")) or "?")) in METHODS:

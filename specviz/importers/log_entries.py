@@ -98,12 +98,7 @@ def drafts_of(fields: dict[str, str]) -> Drafts | None:
         text = fields.get(name) or fields.get(f"v0_{name}")
         return None if text is None else int(text)
 
-    accepted, drafted, n, emitted = (
-        count("accepted"),
-        count("drafted"),
-        count("n"),
-        count("emitted"),
-    )
+    accepted, drafted, n, emitted = map(count, ("accepted", "drafted", "n", "emitted"))
     length = float(fields["length"]) if "length" in fields else None
     rate = fields.get("rate", "")
     positions = _positions(fields, length)

@@ -12,9 +12,8 @@ from specviz import methods
 from specviz.importers.numerals import parse_number
 from specviz.importers.result_columns import is_unknown, unguarded
 from specviz.importers.result_headers import Heading, scale_of
+from specviz.importers.tallies import LARGEST
 from specviz.importers.text import folded, key_of
-
-MAX_WHOLE_NUMBER = 2**53
 
 _FLAGS = {
     **dict.fromkeys(("true", "yes", "y", "t", "1", "wahr", "vrai", "verdadero"), True),
@@ -124,7 +123,7 @@ def _flag(cell: str) -> bool:
 
 
 def _whole(value: float) -> int:
-    if not value.is_integer() or value > MAX_WHOLE_NUMBER:
+    if not value.is_integer() or value > LARGEST:
         raise ValueError("is not a whole number of a usable size. Correct it")
     return int(value)
 

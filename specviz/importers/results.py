@@ -17,20 +17,12 @@ from specviz.importers.result_cells import CellReader, method_named
 from specviz.importers.result_columns import COLUMNS, SPEEDS, Column
 from specviz.importers.result_headers import Heading, header_score, heading_of
 from specviz.importers.tables import Table, csv_from_json, find_table
+from specviz.importers.tallies import MAX_N
 from specviz.importers.text import MIB, decode, folded, key_of, quoted, read_file
 from specviz.redaction import scrub
 
-__all__ = [
-    "COLUMNS",
-    "parse_results",
-    "plain_rows",
-    "read_results",
-    "results_frame",
-]
-
 MAX_BYTES = 64 * MIB
 MAX_ROWS = 100_000
-MAX_N = 1024
 
 _FOOTERS = frozenset({"total", "grandtotal", "sum", "mean", "average"})
 _NEEDS = "It needs num_speculative_tokens, and output_tok_s or speedup."

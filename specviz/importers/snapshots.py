@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from specviz.importers.imported import Imported, Speed, Spread, Tally, Workload
-from specviz.importers.tallies import MAX_N, amount, checked, full_draft, share, whole
+from specviz.importers.tallies import MAX_N, amount, checked, full_draft, numbered, share, whole
 
 # By engine, then by the series' name without "vllm:" and "_total"; a position follows an "@".
 Snapshot = dict[str, dict[str, float]]
@@ -22,10 +22,6 @@ SINCE_START = "These are totals since the server started. Give two snapshots to 
 def run_of(snapshot: Snapshot, model: str | None, name: str, line: int) -> Imported:
     run = described(Imported("metrics", name, line, model), snapshot, snapshot)
     return replace(run, counters=snapshot, notes=(SINCE_START, *run.notes))
-
-
-def _where(run: Imported) -> str:
-    return f"{run.name}, line {run.line}"
 
 
 def _totals(snapshot: Snapshot) -> dict[str, float]:
@@ -49,7 +45,7 @@ def described(run: Imported, counters: Snapshot, last: Snapshot) -> Imported:
         num_speculative_tokens=n,
         resolved=run.resolved | ({"data_parallel_size": len(counters)} if several else {}),
         by_engine={name: _tally(counters[name], n)[0] for name in counters} if several else {},
-        tally=checked(tally, _where(run)),
+        tally=checked(tally, f"{run.name}, line {run.line}"),
         workload=Workload(
             requests=whole(totals.get("request_success")),
             input_tokens=whole(totals.get("prompt_tokens")),
@@ -87,13 +83,8 @@ def _tally(totals: dict[str, float], v0_n: int | None) -> tuple[Tally, int | Non
 
 
 def _by_position(totals: dict[str, float], what: str) -> tuple[int, ...]:
-    counts: list[int] = []
-    for position in range(MAX_N):
-        count = whole(totals.get(f"{_SPEC}{what}_tokens_per_pos@{position}"))
-        if count is None:
-            break
-        counts.append(count)
-    return tuple(counts)
+    counts = numbered(totals, f"{_SPEC}{what}_tokens_per_pos@")
+    return tuple(whole(count) or 0 for count in counts)
 
 
 def _v0_n(totals: dict[str, float]) -> int | None:

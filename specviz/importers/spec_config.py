@@ -7,9 +7,8 @@ import re
 from typing import Any
 
 from specviz import methods, speculative_config
-from specviz.importers.tallies import MAX_N, label, whole
+from specviz.importers.tallies import MAX_N, label, model_label, whole
 from specviz.importers.text import quoted
-from specviz.redaction import model_name
 
 MAX_CHARACTERS = 20_000
 MAX_DEPTH = 20
@@ -82,8 +81,7 @@ def facts_of(config: Config, target: str | None, architecture: str | None = None
 
     `architecture` is the drafter's, where a log gives it.
     """
-    draft = label(config.get("model"))
-    draft = draft and model_name(draft)
+    draft = model_label(config.get("model"))
     named = {"method": label(config.get("method")), "model": None if draft == target else draft}
     found = speculative_config.read(config | named, target, architecture)
     if found.method is not None:

@@ -9,9 +9,10 @@ from typing import Any
 
 from specviz.errors import InputError
 from specviz.importers.imported import Printed, Tally
+from specviz.redaction import model_name
 
 MAX_N = 1024
-_LARGEST = 2**53
+LARGEST = 2**53
 # Half of the last digit of the coarsest figure that is printed, and a little more.
 ROUNDING = 0.0051
 
@@ -22,7 +23,7 @@ def amount(value: Any, scale: float = 1) -> float | None:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
         return None
-    usable = not isinstance(value, bool) and (number == 0 or 1 / _LARGEST < number < _LARGEST)
+    usable = not isinstance(value, bool) and (number == 0 or 1 / LARGEST < number < LARGEST)
     return number * scale if usable else None
 
 
@@ -46,6 +47,12 @@ def shares(values: Any, scale: float = 1) -> tuple[float, ...] | None:
 
 def label(value: Any) -> str | None:
     return (value.strip()[:300] or None) if isinstance(value, str) else None
+
+
+def model_label(value: Any) -> str | None:
+    """As `label`, with a folder of Hugging Face's cache turned back into the model's name."""
+    name = label(value)
+    return name and model_name(name)
 
 
 def numbered(fields: Mapping[str, Any], prefix: str) -> list[Any]:

@@ -12,8 +12,7 @@ from specviz.importers import snapshots
 from specviz.importers.imported import Imported
 from specviz.importers.pasted import Pasted
 from specviz.importers.snapshots import STARTED, Snapshot
-from specviz.importers.tallies import amount, label
-from specviz.redaction import model_name
+from specviz.importers.tallies import amount, model_label
 
 _NAME_PARTS = (
     "spec_decode_", "_tokens_total", "_seconds_sum", "_seconds_count", "prefix_cache_",
@@ -70,12 +69,12 @@ def _samples(pasted: Pasted) -> Iterator[_Sample]:
         if cut or (value := amount(number)) is None:
             continue
         as_floats = as_floats or bool(is_float)
-        model = label(labels.pop("model_name", None))
+        model = model_label(labels.pop("model_name", None))
         position, reason = (labels.pop(part, None) for part in _PARTS)
         key = STARTED if suffix == "_created" or not name else name
         yield _Sample(
             joined.number_at(found.start()),
-            model and model_name(model),
+            model,
             ",".join(f"{k}={v}" for k, v in sorted(labels.items()))[:300],
             f"{key}@{position}" if position and key != STARTED else key,
             f"{name} {position} {reason}",

@@ -17,8 +17,7 @@ from specviz.importers.lines import Joined
 from specviz.importers.pasted import Pasted
 from specviz.importers.readers.bench_console import printed_results
 from specviz.importers.spec_config import scalar
-from specviz.importers.tallies import MAX_N, amount, label, whole
-from specviz.redaction import model_name
+from specviz.importers.tallies import MAX_N, amount, label, model_label, whole
 
 _OWN_KEYS = ("accept_length", "total_output_tokens_retokenized", "mean_e2e_latency_ms")
 MARKS = ("Decode batch", "server_args=", "(retokenized)", "Accept length", "E2E Lat", *_OWN_KEYS)
@@ -84,17 +83,16 @@ def _benchmark(result: Record, name: str, line: int) -> Imported:
 
 def _setup(arguments: Record) -> dict[str, Any]:
     """Return the fields of a run that the server's arguments settle."""
-    model = label(arguments.get("model_path"))
-    setup: dict[str, Any] = {"model": model and model_name(model)}
+    setup: dict[str, Any] = {"model": model_label(arguments.get("model_path"))}
     if "speculative_algorithm" not in arguments:
         return setup
     algorithm = label(arguments["speculative_algorithm"])
     if algorithm is None:
         return setup | {"method": "baseline", "num_speculative_tokens": 0}
     setup["method"] = _METHODS.get(algorithm, algorithm.lower())
-    draft = label(arguments.get("speculative_draft_model_path"))
-    if draft and draft != model:
-        setup["draft_model"] = model_name(draft)
+    draft = model_label(arguments.get("speculative_draft_model_path"))
+    if draft and draft != setup["model"]:
+        setup["draft_model"] = draft
     # SGLang's count of draft tokens includes the token that the draft follows.
     tokens = whole(arguments.get("speculative_num_draft_tokens")) or 0
     if 1 < tokens <= MAX_N:
