@@ -11,10 +11,12 @@ from aiohttp import web
 _PASSED_ON = ("Authorization", "Content-Type")
 
 
-def _handler(upstream, sets_request_id, buffers, only_v1, drops):
+def _handler(upstream, sets_request_id, buffers, only_v1, drops, sticky):
     async def handle(request):
         if only_v1 and not request.path.startswith("/v1/"):
             return web.Response(status=403, text="Forbidden")
+        if sticky and "completions" in request.path and request.cookies.get("route") != "a|1":
+            return web.Response(status=500, text="This went to another server")
         headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
         if sets_request_id:
             headers["X-Request-Id"] = str(uuid.uuid4())
@@ -29,6 +31,7 @@ def _handler(upstream, sets_request_id, buffers, only_v1, drops):
             if buffers:
                 return web.Response(status=answer.status, body=await answer.read())
             response = web.StreamResponse(status=answer.status)
+            response.headers["Set-Cookie"] = "route=a|1; Path=/"
             await response.prepare(request)
             async for data in answer.content.iter_any():
                 await response.write(data)
@@ -38,11 +41,11 @@ def _handler(upstream, sets_request_id, buffers, only_v1, drops):
 
 
 @contextmanager
-def proxy_to(upstream, sets_request_id=False, buffers=False, only_v1=False, drops=()):
+def proxy_to(upstream, sets_request_id=False, buffers=False, only_v1=False, drops=(), sticky=False):
     """Yields its address. `drops` names fields that it removes from each request's body."""
     app, loop = web.Application(), asyncio.new_event_loop()
     app.router.add_route(
-        "*", "/{path:.*}", _handler(upstream, sets_request_id, buffers, only_v1, drops)
+        "*", "/{path:.*}", _handler(upstream, sets_request_id, buffers, only_v1, drops, sticky)
     )
     runner = web.AppRunner(app)
     loop.run_until_complete(runner.setup())

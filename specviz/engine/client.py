@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 from typing import Any, NamedTuple
 
 import aiohttp
+from yarl import URL
 
 from specviz.engine import streaming
 from specviz.engine.endpoint import KEY_VARIABLES, Endpoint
@@ -129,6 +130,11 @@ class Client:
         kind = UnreachableError if status in (502, 503, 504) else EngineError
         return kind(f"The server answered {status}: {text.rstrip('. ')}. Check its log.")
 
+    def cookies(self) -> dict[str, str]:
+        """A load balancer may use them to keep all of a recording's requests on one server."""
+        found = self._session.cookie_jar.filter_cookies(URL(f"{self.endpoint.url}/v1/"))
+        return {name: cookie.value for name, cookie in found.items()}
+
     async def read(self, path: str, body: Any = None) -> bytes:
         timeout = aiohttp.ClientTimeout(
             sock_connect=streaming.CONNECT_S, sock_read=self._timeouts.call_s
@@ -177,7 +183,7 @@ class Client:
                     take(line[5:])
 
         async with self._awaiting_answer():
-            await self.streams.post(path, json.dumps(body).encode(), split)
+            await self.streams.post(path, json.dumps(body).encode(), self.cookies(), split)
 
     def event(self, data: bytes) -> dict[str, Any]:
         """An event as a dict. One that reports an error raises it."""
@@ -191,10 +197,16 @@ class Client:
 
 
 @asynccontextmanager
-async def connect(endpoint: Endpoint, timeouts: Timeouts | None = None) -> AsyncIterator[Client]:
+async def connect(
+    endpoint: Endpoint, timeouts: Timeouts | None = None, cookies: dict[str, str] | None = None
+) -> AsyncIterator[Client]:
     headers = {"Authorization": f"Bearer {endpoint.api_key}"} if endpoint.api_key else {}
     connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=streaming.KEEP_ALIVE_S)
-    async with aiohttp.ClientSession(headers=headers, connector=connector) as session:
+    # `unsafe` keeps the cookies of a server that is named by its IP address.
+    jar = aiohttp.CookieJar(unsafe=True, quote_cookie=False)
+    async with aiohttp.ClientSession(
+        headers=headers, connector=connector, cookie_jar=jar, cookies=cookies
+    ) as session:
         client = Client(endpoint, session, timeouts or TIMEOUTS)
         watchdog = asyncio.create_task(client.watch_for_hang())
         try:

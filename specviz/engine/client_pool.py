@@ -18,7 +18,6 @@ import psutil
 
 from specviz.engine import client
 from specviz.engine.client_process import CANCEL, Done, Job
-from specviz.engine.endpoint import Endpoint
 from specviz.engine.users import Load
 from specviz.errors import SpecvizError
 from specviz.trace.builder import Event
@@ -90,6 +89,8 @@ class _ClientProcess:
 
 # Kept for the next load, which then need not wait for Python to start.
 _idle: list[_ClientProcess] = []
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 @atexit.register
@@ -117,21 +118,22 @@ def _shares(load: Load, count: int) -> Iterator[Load]:
         )
 
 
-async def send(endpoint: Endpoint, load: Load, count: int, emit: Callable[..., None]) -> None:
+async def send(server: client.Client, load: Load, count: int, emit: Callable[..., None]) -> None:
     """`emit` is called on other threads. When this ends, however it ends, all has been emitted."""
     processes = [_take() for _ in range(count)]
-    loop = asyncio.get_running_loop()
-    with ThreadPoolExecutor(count) as threads:
-        for process, share in zip(processes, _shares(load, count), strict=True):
-            process.send(Job(endpoint, client.TIMEOUTS, share, TICK_S))
-        following = [loop.run_in_executor(threads, one.follow, emit) for one in processes]
-        try:
-            await asyncio.wait(following, return_when=asyncio.FIRST_EXCEPTION)
-        finally:
-            for process in processes:
-                process.send(CANCEL)
-            outcomes = await asyncio.gather(*following, return_exceptions=True)
-            _idle.extend(processes)
-    for outcome in outcomes:
+    loop, threads = asyncio.get_running_loop(), ThreadPoolExecutor(count)
+    for process, share in zip(processes, _shares(load, count), strict=True):
+        process.send(Job(server.endpoint, server.cookies(), client.TIMEOUTS, share, TICK_S))
+    following = [loop.run_in_executor(threads, one.follow, emit) for one in processes]
+    outcomes = asyncio.gather(*following, return_exceptions=True)
+    try:
+        await asyncio.wait(following, return_when=asyncio.FIRST_EXCEPTION)
+    finally:
+        for process in processes:
+            process.send(CANCEL)
+        # It blocks, so that a second cancellation cannot cut it short.
+        threads.shutdown()
+        _idle.extend(processes)
+    for outcome in await outcomes:
         if outcome is not None:
             raise outcome

@@ -37,6 +37,7 @@ _BATCH_S_A_USER, _LONGEST_BATCH_S = 0.001, 0.25
 
 class Job(NamedTuple):
     endpoint: Endpoint
+    cookies: dict[str, str]
     timeouts: Timeouts
     load: Load
     tick_s: float
@@ -75,7 +76,7 @@ class _LoadMeter:
 
 
 async def _do(job: Job, outbox: Outbox, cancelled: threading.Event) -> None:
-    async with connect(job.endpoint, job.timeouts) as client:
+    async with connect(job.endpoint, job.timeouts, job.cookies) as client:
         users = asyncio.create_task(Users(job.load, outbox).run(client))
         meter, gathered_s = _LoadMeter(job.tick_s), 0.0
         batch_s = min(job.load.concurrency * _BATCH_S_A_USER, _LONGEST_BATCH_S)

@@ -117,7 +117,7 @@ class Exchange:
         at_s = perf_counter() - self._origin_s
         try:
             chunk = _decode(data)
-        except ValueError:
+        except (ValueError, msgspec.DecodeError):
             raise self._client.not_vllm() from None
         if chunk.error:
             self._client.event(data)

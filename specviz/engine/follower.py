@@ -36,22 +36,34 @@ class Follower:
         self._reader = None if others else wire.reader_tag(secret)
         self.may_miss_endings = False
 
-    async def catch_up(self) -> int:
-        """Takes all that the probe has written. Returns how many records that was."""
-        count, caught_up = 0, False
-        while not caught_up:
-            records, page = await self._next_page()
-            count += len(records)
-            if page.lost:
-                fault = "The server's spool moved on before these rounds were read."
-                records.insert(0, {"kind": "trouble", "faults": [fault], "dropped": page.lost})
-            if any(record.get("dropped") or record.get("given_up") for record in records):
-                self.may_miss_endings = True
-            self._cursors, caught_up = page.cursors, page.caught_up
-            if records:
-                self._emit(*records)
-            await asyncio.sleep(0)
-        return count
+    async def poll(self) -> bool:
+        """Takes the next page of records. Returns whether that was the last for now."""
+        records, page = await self._next_page()
+        if page.lost:
+            fault = "The server's spool moved on before these rounds were read."
+            records.insert(0, {"kind": "trouble", "faults": [fault], "dropped": page.lost})
+        if any(record.get("dropped") or record.get("given_up") for record in records):
+            self.may_miss_endings = True
+        self._cursors = {int(engine): place for engine, place in page.cursors.items()}
+        if records:
+            self._emit(*records)
+        return page.caught_up
+
+    async def catch_up(self) -> None:
+        """Takes all that the probe has written by now, however fast it writes more."""
+        if await self.poll():
+            return
+        ends = await self._ends()
+        while not await self.poll():
+            if all(list(self._cursors[engine]) >= list(end) for engine, end in ends.items()):
+                return
+
+    async def _ends(self) -> dict[int, Any]:
+        folder = self._client.endpoint.spool
+        if folder is not None:
+            return {engine: spool.end(folder, engine) for engine in self._cursors}
+        ends = (await self._client.call(f"{wire.ROUTE}/status"))["cursors"]
+        return {engine: ends[str(engine)] for engine in self._cursors if str(engine) in ends}
 
     async def _next_page(self) -> tuple[list[Event], spool.Page]:
         folder = self._client.endpoint.spool
@@ -68,7 +80,7 @@ class Follower:
             records = list(map(json_records.as_arrays, answer["records"]))
             # This route says "caught up" only of an empty page, which a busy server never has.
             return records, spool.Page({}, answer["cursors"], answer["lost"], len(data) < 1 << 20)
-        except (ValueError, LookupError, TypeError):
+        except (ValueError, LookupError, TypeError, msgspec.DecodeError):
             raise EngineError(
                 "The probe's records cannot be read. See that no proxy changes the answers of "
                 f"{route}."

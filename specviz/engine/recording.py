@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 Work = Callable[[Client, Server, Level], Coroutine[Any, Any, None]]
 # How long the last records of a request are waited for, by how far it is known to have got.
 PATIENCE_S: dict[Awaited, float] = {"admitted": 30.0, "answered": 5.0, "sent": 1.0}
+PATIENCE_AFTER_LOSS_S = 2.0
 # A recording that polls more often than this is being watched, and wants its text at once.
 LIVE_POLL_S = 0.1
 LAST_POLLS_S = 0.03
@@ -166,7 +167,7 @@ class Recording:
                 self._origin_s,
             )
             self._emit({"kind": "client_load", "fields": {"processes": processes}})
-            await client_pool.send(self._endpoint, load, processes, self._from_client)
+            await client_pool.send(client, load, processes, self._from_client)
 
         return work
 
@@ -266,19 +267,21 @@ class Recording:
         while not working.done():
             if self._cancelled.is_set():
                 working.cancel()
+                return
             await asyncio.wait([working], timeout=0.05)
 
     async def _follow(self, follower: Follower, working: asyncio.Task[None]) -> None:
-        while not (await asyncio.wait([working], timeout=self._poll_s))[0]:
-            await follower.catch_up()
+        caught_up = True
+        while not (await asyncio.wait([working], timeout=self._poll_s if caught_up else 0))[0]:
+            caught_up = await follower.poll()
         ended_s = time.monotonic()
         while True:
-            arrived = await follower.catch_up()
+            await follower.catch_up()
             with self._lock:
                 patience_s = max((PATIENCE_S[one] for one in self._builder.awaited()), default=0)
+            if follower.may_miss_endings:
+                patience_s = min(patience_s, PATIENCE_AFTER_LOSS_S)
             if time.monotonic() - ended_s >= patience_s:
-                return
-            if follower.may_miss_endings and not arrived:
                 return
             await asyncio.sleep(LAST_POLLS_S)
 

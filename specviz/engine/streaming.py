@@ -115,13 +115,17 @@ class Streams:
         self._idle: list[_Connection] = []
         self._tls: ssl.SSLContext | None = None
 
-    async def post(self, path: str, body: bytes, take: Callable[[bytes], None]) -> None:
+    async def post(
+        self, path: str, body: bytes, cookies: Mapping[str, str], take: Callable[[bytes], None]
+    ) -> None:
         """Calls `take` with each piece of the answer. What `take` raises ends the request."""
         target = quote(self._address.path + path, safe="/%")
-        head = f"POST {target} HTTP/1.1\r\n{self._headers}Content-Length: {len(body)}\r\n\r\n"
+        head = f"POST {target} HTTP/1.1\r\n{self._headers}Content-Length: {len(body)}\r\n"
+        if cookies:
+            head += f"Cookie: {'; '.join(map('='.join, cookies.items()))}\r\n"
         connection = await self._connection()
         try:
-            await connection.exchange(head.encode() + body, take)
+            await connection.exchange(head.encode() + b"\r\n" + body, take)
         except BaseException:
             connection.close()
             raise

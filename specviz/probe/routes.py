@@ -174,7 +174,7 @@ class ProbeRoutes:
 
 
 def _as_json(page: spool.Page) -> bytes:
-    records = [json_records.as_rows(record) for record in page.records()]
+    records = json_records.as_first_protocol(page.records())
     facts = {"lost": page.lost, "cursors": page.cursors, "caught_up": page.caught_up}
     return msgspec.json.encode({"records": records, **facts})
 

@@ -189,6 +189,8 @@ class Builder:
     def _on_admitted(self, event: Event) -> None:
         for facts in json_records.named_rows(event):
             request = self._in_worker(facts["id"])
+            request.copies_in_worker += 1
+            request.left_worker = False
             if facts["prompt_token_ids"]:
                 self._set_prompt(request, facts["prompt_token_ids"])
             request.facts["prompt_tokens"] = facts["prompt_len"]
@@ -198,7 +200,8 @@ class Builder:
         for (worker_id,) in event["rows"]:
             request = self._open.get(_key_of(worker_id))
             if request is not None:
-                request.left_worker = True
+                request.copies_in_worker = max(0, request.copies_in_worker - 1)
+                request.left_worker = not request.copies_in_worker
                 # A request with this recording's tag stays open for its `sent` event.
                 if not (request.foreign and self._reader and self._reader in worker_id):
                     self._close_if_complete(request)

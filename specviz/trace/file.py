@@ -18,8 +18,7 @@ from specviz import atomic
 from specviz.errors import InputError, describe_invalid
 from specviz.trace import journal, limits, parquet
 from specviz.trace.checks import inconsistencies
-from specviz.trace.header import FORMAT, VERSION, Header
-from specviz.trace.header import HEADER_MEMBER as HEADER_MEMBER
+from specviz.trace.header import FORMAT, HEADER_MEMBER, VERSION, Header
 from specviz.trace.model import Trace
 from specviz.trace.schema import OPTIONAL, TABLES
 from specviz.trace.writing import write_whole

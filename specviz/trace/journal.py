@@ -31,7 +31,7 @@ _LENGTH = struct.Struct("<I")
 _BINARY_KINDS = ("step", "chunks")
 _DAMAGE = (
     ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError,
-    struct.error, zlib.error,
+    struct.error, zlib.error, msgspec.DecodeError,
 )  # fmt: skip
 
 

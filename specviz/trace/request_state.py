@@ -19,6 +19,8 @@ class RequestState:
     worker_ids: list[str] = field(default_factory=list)
     answered: bool = False
     left_worker: bool = False
+    # More than one where a proxy has sent it again.
+    copies_in_worker: int = 0
     output: array[int] = field(default_factory=lambda: array("i"))
     chunk_s: array[float] = field(default_factory=lambda: array("d"))
     chunk_tokens: array[int] = field(default_factory=lambda: array("i"))

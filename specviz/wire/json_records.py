@@ -5,6 +5,7 @@ Records of every other kind are the same in both protocols.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,20 @@ def as_rows(record: Record) -> Record:
     rows = [list(row) for row in zip(*(columns[name] for name in ROUND_FIELDS), strict=True)]
     facts = {name: value for name, value in record.items() if name not in _PACKED}
     return facts | {"fields": ROUND_FIELDS, "rows": rows}
+
+
+def as_first_protocol(records: Iterable[Record]) -> list[Record]:
+    """Its readers expect one record for a step, where the spool has one for each audience."""
+    merged: list[Record] = []
+    latest_step = None
+    for record in map(as_rows, records):
+        if record["kind"] == "step":
+            if latest_step and all(record[key] == latest_step[key] for key in ("engine", "index")):
+                latest_step["rows"] += record["rows"]
+                continue
+            latest_step = record
+        merged.append(record)
+    return merged
 
 
 def as_arrays(record: Record) -> Record:

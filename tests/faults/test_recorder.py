@@ -1,10 +1,13 @@
 """The recorder's client processes, its output file, and what it says of them."""
 
+import asyncio
+import itertools
 import json
 import os
 import signal
 import threading
 import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -14,6 +17,7 @@ from specviz.cli import main, record
 from specviz.engine import client_pool, installation
 from specviz.engine.endpoint import Endpoint
 from specviz.engine.failures import describe_causes
+from specviz.engine.follower import Follower
 from specviz.engine.launch import LaunchedEngine
 from specviz.engine.recording import Recording
 from specviz.engine.saving import SavedRecording
@@ -22,8 +26,10 @@ from specviz.errors import SpecvizError
 from specviz.metrics import latency
 from specviz.prompts import Prompt, Sampling
 from specviz.trace.header import ClientLoad, Header
+from specviz.wire import spool
 from tests.faults.conftest import alive, wait_for
 from tests.faults.test_kills import disk_full_at
+from tests.proxy import proxy_to
 
 SHORT, ENDLESS = Sampling(raw=True, max_tokens=4), Sampling(raw=True, max_tokens=10**6)
 
@@ -64,6 +70,39 @@ def test_several_processes_send_each_prompt_once_and_are_used_again(endpoint):
     assert (trace.header.complete, len(trace.rounds)) == (True, 2 * 12)
     assert trace.header.client.processes == len(started) == 3
     assert set(clients()) == started
+
+
+def test_a_cancel_while_a_client_starts_leaves_it_for_the_next_load(endpoint):
+    client_pool.stop_idle()
+    for _ in range(2):
+        recording = Recording(endpoint)
+        recording.cancel()
+        recording.send(prompts("go on"), ENDLESS)
+    assert len(clients()) == 1
+    client_pool.stop_idle()
+    assert not clients()
+
+
+def test_a_load_balancers_cookie_goes_with_every_request(endpoint):
+    with proxy_to(endpoint.url, sticky=True) as url:
+        recording = Recording(Endpoint(url))
+        recording.send(prompts("a", "b"), SHORT)
+    assert len(recording.trace().rounds) == 4
+
+
+def test_a_reader_catches_up_with_a_spool_that_grows_faster_than_it_reads(tmp_path, monkeypatch):
+    monkeypatch.setattr(spool, "READ_BYTES", 40)
+    writer, status, seen = spool.Writer(tmp_path, 0), {"instance": "0"}, []
+    status["cursors"], numbers = {"0": spool.end(tmp_path, 0)}, itertools.count()
+
+    def keep_and_write_more(*records):
+        seen.extend(record["n"] for record in records)
+        writer.append([spool.encode({"n": next(numbers)}) for _ in range(5)])
+
+    keep_and_write_more()
+    client = SimpleNamespace(endpoint=Endpoint("", spool=tmp_path))
+    asyncio.run(Follower(client, status, "secret", False, keep_and_write_more).catch_up())
+    assert seen == list(range(10))
 
 
 def test_a_client_that_was_held_up_is_reported(endpoint):

@@ -79,6 +79,24 @@ def test_a_step_that_comes_once_for_each_reader_is_one_step():
     assert trace.requests["foreign"].all()
 
 
+def test_a_reader_of_the_first_protocol_gets_such_a_step_once():
+    steps = [[e for e in events(SCRIPT, number=n) if e["kind"] == "step"] for n in (0, 1)]
+    merged = json_records.as_first_protocol(s for pair in zip(*steps, strict=True) for s in pair)
+    assert [(step["index"], len(step["rows"])) for step in merged] == [(0, 2), (1, 2), (2, 2)]
+
+
+def test_a_request_that_a_proxy_sent_again_is_one_request():
+    whole = list(events(SCRIPT))
+    step, finished = (next(e for e in whole if e["kind"] == k) for k in ("step", "finished"))
+    fields = ["id", "prompt_len", "cached_tokens", "temperature", "prompt_token_ids"]
+    admitted = {"kind": "admitted", "fields": fields, "rows": [[*step["ids"], 5, 0, 0.0, None]]}
+    first_try = [admitted, step | {"index": -1}, finished, admitted]
+    late = sorted(whole[3:], key=lambda event: event["kind"] in ("step", "finished"))
+    trace = build([*whole[:3], *first_try, *late])
+    assert (trace.header.complete, len(trace.requests)) == (True, 1)
+    assert trace.rounds["overrun"].tolist() == [True, False, False, False]
+
+
 def test_a_request_that_the_probe_never_saw_gets_its_likely_cause():
     trace = build(e for e in events(SCRIPT) if e["kind"] != "step")
     assert "A proxy may have removed their tag" in trace.header.problems[1]
