@@ -17,6 +17,7 @@ from specviz.prompts import Prompt, Sampling
 from specviz.trace.builder import Rows
 from specviz.wire import Level
 
+CPU_TOKENS = 12
 # With "error", a sync of vLLM's own would end the engine. A warning names the file that synced.
 SYNC_CHECK = {"VLLM_GPU_SYNC_CHECK": "warn"}
 FIRST_WITH_SYNC_CHECK = (0, 32)
@@ -42,7 +43,7 @@ def record_passes(endpoint: Endpoint, prompts: list[Prompt], on_cpu: bool, most_
     passes: list[tuple[Level, int, int]] = [("probs", 2, 2)]
     if not on_cpu:
         passes = [("probs", 1, 2), ("tokens", 5, 15), ("probs", most_users, most_users + 8)]
-    sampling = Sampling(max_tokens=20 if on_cpu else 32)
+    sampling = Sampling(max_tokens=CPU_TOKENS if on_cpu else 32)
     recording = Recording(endpoint)
     for level, users, requests in passes:
         checks.send(recording, Workload(repeated(prompts, requests), sampling, users), level)

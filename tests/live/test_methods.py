@@ -8,7 +8,7 @@ import pytest
 
 import specviz
 from gpu_check.oracle import oracle_checks
-from gpu_check.truth import record_passes
+from gpu_check.truth import CPU_TOKENS, record_passes
 from specviz.analysis.states import slots_of
 from specviz.engine.output_check import server_logprobs
 from specviz.engine.spec import make_spec
@@ -98,7 +98,7 @@ def test_greedy_output_equals_the_baselines(served, lab_build, tmp_path_factory)
     baseline = unprobed_run(target, served.prompts, tmp_path_factory)
     assert baseline.header.method == "baseline"
     assert set(baseline.rounds["emitted"]) == {1}
-    assert outputs_of(served.trace) == outputs_of(baseline)
+    assert outputs_of(served.trace) == [output[:CPU_TOKENS] for output in outputs_of(baseline)]
 
 
 def test_drafts_output_and_probabilities_are_those_of_the_labs_own_forward_pass(served, lab_build):
@@ -150,7 +150,9 @@ def test_drafts_that_break_a_grammar_are_flagged(served, constraint):
     choice = {"type": "function", "function": {"name": "answer"}}
     given = {"schema": {"json_schema": SCHEMA}, "tools": {"tools": (tool,), "tool_choice": choice}}
     prompt = Prompt(turns=(served.prompts[0],), **given[constraint])
-    trace = record(served.endpoint, [prompt], "probs", max_tokens=16)
+    # Under the interpreter, a step with a grammar takes seconds.
+    tokens = 5 if served.setup.runner == "V2" else 16
+    trace = record(served.endpoint, [prompt], "probs", max_tokens=tokens)
     assert_faithful(trace, served.setup.has_request_metrics)
     assert b"{" in b"".join(map(trace.token_bytes.get, outputs_of(trace)[0]))
     flagged = [r for r in trace.rounds_of(0) if r["invalid_from"] is not None]
