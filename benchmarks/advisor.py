@@ -16,7 +16,7 @@ from specviz.analysis.advisor import TOLERANCE, Advice, advise, next_n_to_measur
 from specviz.analysis.advisor.sweep_lines import LINE_KEYS
 from specviz.errors import InputError
 from specviz.formatting import percent
-from specviz.importers.results import Row, plain_rows, read_results, results_frame
+from specviz.importers.results.table import Row, plain_rows, read_results, results_frame
 from specviz.runs.run_set import load
 
 

@@ -16,7 +16,7 @@ from specviz.cli import options as shared
 from specviz.cli.output import say
 from specviz.cli.progress import status_line
 from specviz.engine import checks, installation
-from specviz.importers.prompt_sets import BUILTIN, read_prompt_set
+from specviz.importers.prompts.sets import BUILTIN, read_prompt_set
 from specviz.metrics import provenance
 from specviz.prompts import Prompt, Sampling
 

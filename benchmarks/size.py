@@ -18,7 +18,7 @@ from specviz.engine.recording import Recording
 from specviz.engine.spec import make_spec
 from specviz.export.excerpt import excerpt
 from specviz.formatting import number
-from specviz.importers.prompt_sets import read_prompt_set
+from specviz.importers.prompts.sets import read_prompt_set
 from specviz.metrics.summary import counts_of
 from specviz.prompts import Sampling
 from specviz.trace.file import read_trace, to_bytes, write_trace

@@ -19,10 +19,10 @@ from specviz.engine.sweep.plan import make_plan
 from specviz.engine.sweep.plan_file import parse_plan_file
 from specviz.errors import InputError
 from specviz.export.comparison_json import comparison_json
+from specviz.importers.formats.text import decode
 from specviz.importers.imported import Imported
-from specviz.importers.prompt_sets import parse_prompt_set
-from specviz.importers.results import parse_results
-from specviz.importers.text import decode
+from specviz.importers.prompts.sets import parse_prompt_set
+from specviz.importers.results.table import parse_results
 from specviz.runs import saved
 from specviz.runs.files import parse_file
 from specviz.runs.imported_figures import summarise

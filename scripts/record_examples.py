@@ -13,7 +13,7 @@ from specviz.engine.launch import LaunchedEngine
 from specviz.engine.recording import Recording
 from specviz.engine.saving import SavedRecording
 from specviz.engine.spec import EngineSpec, make_spec
-from specviz.importers.prompt_sets import read_prompt_set
+from specviz.importers.prompts.sets import read_prompt_set
 from specviz.prompts import Prompt, Sampling
 from specviz.wire import Level
 

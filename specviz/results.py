@@ -10,7 +10,7 @@ import pandas as pd
 from specviz.analysis.compare.comparison import advice_for, comparison_of
 from specviz.analysis.diagnosis import Finding, Severity, examine
 from specviz.export.comparison_json import advice_json, comparison_json
-from specviz.importers.results import parse_results
+from specviz.importers.results.table import parse_results
 from specviz.runs.run_set import RunSet
 
 

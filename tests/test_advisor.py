@@ -12,7 +12,7 @@ from specviz.analysis.advisor import advise, next_n_to_measure
 from specviz.cli import main
 from specviz.errors import InputError
 from specviz.export.results_csv import results_csv
-from specviz.importers.results import read_results, results_frame
+from specviz.importers.results.table import read_results, results_frame
 from specviz.runs.run_set import load
 
 quick = settings(derandomize=True, max_examples=50, deadline=None, database=None)

@@ -16,8 +16,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from specviz.errors import InputError
-from specviz.importers import packing, prompt_sets, text
-from specviz.importers.prompt_sets import parse_prompt_set, read_prompt_set
+from specviz.importers.formats import packing, text
+from specviz.importers.prompts import sets as prompt_sets
+from specviz.importers.prompts.sets import parse_prompt_set, read_prompt_set
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 ANSWER = "THE-ANSWER"
@@ -46,7 +47,7 @@ def test_the_builtin_set_covers_six_categories():
 
 
 def test_reading_prompts_does_not_load_pandas():
-    code = "import sys, specviz.importers.prompt_sets; print('pandas' in sys.modules)"
+    code = "import sys, specviz.importers.prompts.sets; print('pandas' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 

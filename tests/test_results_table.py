@@ -12,11 +12,11 @@ from pandas.testing import assert_frame_equal
 
 from specviz.errors import InputError
 from specviz.export.results_csv import results_csv
-from specviz.importers import results
 from specviz.importers.detection import parse_stream
-from specviz.importers.numerals import parse_number
-from specviz.importers.result_columns import COLUMNS
-from specviz.importers.results import (
+from specviz.importers.formats.numerals import parse_number
+from specviz.importers.results import table as results
+from specviz.importers.results.columns import COLUMNS
+from specviz.importers.results.table import (
     parse_results,
     plain_rows,
     read_results,

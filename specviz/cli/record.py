@@ -21,7 +21,7 @@ from specviz.engine.endpoint import Endpoint
 from specviz.engine.failures import describe_causes
 from specviz.engine.saving import Destination, Saved, SavedRecording
 from specviz.errors import EngineError, InputError
-from specviz.importers.prompt_sets import read_prompt_set
+from specviz.importers.prompts.sets import read_prompt_set
 from specviz.metrics import latency, provenance
 from specviz.prompts import Prompt, Sampling
 from specviz.wire import LEVELS

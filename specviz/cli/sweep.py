@@ -24,7 +24,7 @@ from specviz.engine.sweep.plan import Plan, entry_of, make_plan
 from specviz.engine.sweep.runner import Runner
 from specviz.errors import InputError
 from specviz.export.results_csv import results_csv
-from specviz.importers.prompt_sets import read_prompt_set
+from specviz.importers.prompts.sets import read_prompt_set
 from specviz.runs.run_set import is_reference
 
 EXAMPLES = """examples:

@@ -8,7 +8,7 @@ from typing import Any
 from specviz.export.redact import redact
 from specviz.export.redact_header import REDACTED, Aliases, public_model, public_setup
 from specviz.importers.imported import Imported, Notice, Workload
-from specviz.importers.result_columns import COLUMNS
+from specviz.importers.results.columns import COLUMNS
 from specviz.runs.building import row_of, run_of_import, run_of_row, run_of_trace
 from specviz.runs.run import UNKNOWN_MODEL, Run
 from specviz.runs.run_set import RunSet

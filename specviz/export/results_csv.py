@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from specviz.importers.result_columns import COLUMNS, guarded
-from specviz.importers.results import plain_rows
+from specviz.importers.results.columns import COLUMNS, guarded
+from specviz.importers.results.table import plain_rows
 
 
 def results_csv(frame: pd.DataFrame) -> bytes:

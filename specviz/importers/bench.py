@@ -9,7 +9,7 @@ from typing import Any
 
 from specviz.importers import spec_config
 from specviz.importers.imported import Imported, Printed, Speed, Spread, Tally, Workload
-from specviz.importers.result_cells import method_named
+from specviz.importers.results.cells import method_named
 from specviz.importers.tallies import amount, from_report, label, model_label, share, shares, whole
 from specviz.methods import METHODS
 

@@ -12,13 +12,14 @@ from types import ModuleType
 from typing import IO, TYPE_CHECKING
 
 from specviz.errors import InputError
-from specviz.importers import privacy, readers
+from specviz.importers import readers
+from specviz.importers.formats.packing import is_parquet, unpacked
+from specviz.importers.formats.tables import csv_from_json, find_table
+from specviz.importers.formats.text import check_size
 from specviz.importers.imported import Imported
-from specviz.importers.packing import is_parquet, unpacked
-from specviz.importers.pasted import MAX_BYTES, Pasted
-from specviz.importers.result_headers import header_score
-from specviz.importers.tables import csv_from_json, find_table
-from specviz.importers.text import check_size
+from specviz.importers.pastes import privacy
+from specviz.importers.pastes.pasted import MAX_BYTES, Pasted
+from specviz.importers.results.headers import header_score
 from specviz.redaction import scrub
 
 if TYPE_CHECKING:
@@ -35,10 +36,10 @@ def parse_stream(stream: IO[bytes], name: str) -> pd.DataFrame | list[Imported]:
     # A table comes first, since its cells may hold commands.
     start = csv_from_json(pasted.start) or pasted.start
     if find_table(start, name, header_score, longest_header=20_000):
-        from specviz.importers import results
+        from specviz.importers.results import table
 
         content.seek(0)
-        return results.parse_results(content.read(results.MAX_BYTES + 1), name)
+        return table.parse_results(content.read(table.MAX_BYTES + 1), name)
     if runs := read_runs(pasted):
         return runs
     if not pasted.start.strip():

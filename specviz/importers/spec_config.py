@@ -7,8 +7,8 @@ import re
 from typing import Any
 
 from specviz import methods, speculative_config
+from specviz.importers.formats.text import quoted
 from specviz.importers.tallies import MAX_N, label, model_label, whole
-from specviz.importers.text import quoted
 
 MAX_CHARACTERS = 20_000
 MAX_DEPTH = 20

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import io
 
-from specviz.importers.packing import MAX_UNPACKED_BYTES, is_trace_file, unpack
-from specviz.importers.text import decode
+from specviz.importers.formats.packing import MAX_UNPACKED_BYTES, is_trace_file, unpack
+from specviz.importers.formats.text import decode
 from specviz.redaction import scrub_log
 
 

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from specviz import methods
 from specviz.formatting import count_of
 from specviz.importers.imported import Imported, Spread, Workload
-from specviz.importers.result_columns import COLUMNS
+from specviz.importers.results.columns import COLUMNS
 from specviz.importers.spec_config import resolved_by
 from specviz.metrics import setup_diff
 from specviz.metrics.caching import per_trace

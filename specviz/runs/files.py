@@ -12,10 +12,10 @@ from typing import IO, TYPE_CHECKING, TypeAlias
 
 from specviz.errors import InputError
 from specviz.importers.detection import parse_stream
+from specviz.importers.formats.packing import is_trace_file
+from specviz.importers.formats.text import MIB, check_size, reading
 from specviz.importers.imported import Imported
-from specviz.importers.packing import is_trace_file
-from specviz.importers.pasted import MAX_BYTES, MAX_JSON_BYTES
-from specviz.importers.text import MIB, check_size, reading
+from specviz.importers.pastes.pasted import MAX_BYTES, MAX_JSON_BYTES
 from specviz.runs import saved
 from specviz.trace import journal
 from specviz.trace.file import SUFFIX, parse_trace, read_header, read_trace

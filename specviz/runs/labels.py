@@ -8,10 +8,10 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from specviz.errors import InputError
+from specviz.importers.formats.text import quoted
 from specviz.importers.imported import Imported
-from specviz.importers.result_cells import method_named
+from specviz.importers.results.cells import method_named
 from specviz.importers.tallies import MAX_N
-from specviz.importers.text import quoted
 from specviz.redaction import scrub
 from specviz.runs.imported_figures import looks_like_baseline
 from specviz.runs.inputs import Input, PartLabel

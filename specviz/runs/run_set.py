@@ -59,7 +59,7 @@ def load(given: RunSet | Loadable, labels: Sequence[str] = ()) -> RunSet:
 
 
 def _rows_of(table: pd.DataFrame, given: Input, name: str, defaults: Labels) -> Iterator[Run]:
-    from specviz.importers.results import plain_rows
+    from specviz.importers.results.table import plain_rows
 
     own = given.labels_of(0)
     for place, row in enumerate(plain_rows(table)):
@@ -125,7 +125,7 @@ class RunSet:
     @property
     def results(self) -> pd.DataFrame:
         """A results table, with a row for each run."""
-        from specviz.importers.results import results_frame
+        from specviz.importers.results.table import results_frame
 
         return results_frame(map(self.row_of, self.runs))
 

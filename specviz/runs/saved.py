@@ -16,9 +16,9 @@ from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter, ValidationE
 from typing_extensions import TypedDict
 
 from specviz.errors import InputError, describe_invalid
-from specviz.importers import privacy
 from specviz.importers.imported import Imported
-from specviz.importers.pasted import MAX_RUNS
+from specviz.importers.pastes import privacy
+from specviz.importers.pastes.pasted import MAX_RUNS
 from specviz.importers.tallies import MAX_N, checked
 
 SUFFIX = ".import.json"

@@ -11,7 +11,7 @@ from specviz.analysis.acceptance import positions
 from specviz.analysis.acceptance.pools import pools_of
 from specviz.analysis.acceptance.weak_spot import weak_spot
 from specviz.figures import acceptance as figures
-from specviz.importers.results import parse_results, plain_rows, read_results
+from specviz.importers.results.table import parse_results, plain_rows, read_results
 from specviz.metrics.summary import counts_of
 from specviz.runs.run_set import load
 from specviz.trace.header import Counters

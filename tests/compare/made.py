@@ -1,6 +1,6 @@
 """Traces and tables whose figures can be worked out by hand."""
 
-from specviz.importers.results import results_frame
+from specviz.importers.results.table import results_frame
 from specviz.trace.builder import Rows
 from specviz.trace.header import Header
 from specviz.trace.model import Trace

@@ -11,7 +11,7 @@ from specviz.cli import main
 from specviz.engine.recommended import launch_of
 from specviz.engine.spec import parse_command
 from specviz.export.results_csv import results_csv
-from specviz.importers.results import read_results
+from specviz.importers.results.table import read_results
 from specviz.runs.run_set import load
 from specviz.trace.file import write_trace
 from tests.compare.made import rows, run, swapped, table

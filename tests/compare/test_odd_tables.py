@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from specviz.analysis.compare.comparison import comparison_of
 from specviz.cli.compare_report import print_report
 from specviz.export.comparison_json import comparison_json
-from specviz.importers.results import results_frame
+from specviz.importers.results.table import results_frame
 from tests.compare.test_figures import FIGURES
 
 

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from specviz.export.results_csv import results_csv
-from specviz.importers.results import read_results
+from specviz.importers.results.table import read_results
 from specviz.trace.file import write_trace
 from tests.browser import choose, open_files, running_app, settle
 from tests.compare.made import rows, run, swapped, table

@@ -14,7 +14,7 @@ from specviz.export.options import Options
 from specviz.export.subject import Subject
 from specviz.figures import profile
 from specviz.figures.profile import profilers
-from specviz.importers.results import parse_results
+from specviz.importers.results.table import parse_results
 from specviz.runs.files import open_file
 from specviz.trace.builder import Rows
 from specviz.trace.file import write_trace

@@ -17,7 +17,7 @@ from specviz.export.options import Options
 from specviz.export.redact import redact
 from specviz.export.subject import Subject
 from specviz.importers.imported import Imported, Notice, Tally, Workload
-from specviz.importers.results import results_frame
+from specviz.importers.results.table import results_frame
 from specviz.metrics.summary import summarise
 from specviz.trace.file import parse_trace, to_bytes
 from specviz.trace.header import Header, Profiling

@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from specviz.errors import InputError
-from specviz.importers.prompt_sets import parse_prompt_set
-from specviz.importers.results import parse_results
-from specviz.importers.text import decode
+from specviz.importers.formats.text import decode
+from specviz.importers.prompts.sets import parse_prompt_set
+from specviz.importers.results.table import parse_results
 from specviz.library.scrubbing import without_secrets
 from tests.imports.made import KINDS, figures, runs_of
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from specviz.importers.prompt_sets import read_prompt_set
+from specviz.importers.prompts.sets import read_prompt_set
 from specviz.runs.files import open_file
 from specviz.runs.imported_figures import summarise
 from specviz.trace.file import read_header

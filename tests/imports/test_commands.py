@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from specviz.cli import main
-from specviz.importers.results import read_results
+from specviz.importers.results.table import read_results
 from tests.imports.made import KINDS, console, drafts_line, snapshot
 
 CONTRACT = (

@@ -5,8 +5,8 @@ import pytest
 from specviz.engine.sweep.plan import make_plan
 from specviz.engine.sweep.plan_file import parse_plan_file
 from specviz.errors import InputError
-from specviz.importers import structured, tables
-from specviz.importers.prompt_sets import parse_prompt_set
+from specviz.importers.formats import structured, tables
+from specviz.importers.prompts.sets import parse_prompt_set
 
 
 def plan_with(value):

@@ -8,7 +8,8 @@ import textwrap
 import pytest
 
 from specviz.errors import InputError
-from specviz.importers import detection, json_values, pasted
+from specviz.importers import detection
+from specviz.importers.pastes import json_values, pasted
 from specviz.runs import saved
 from tests.imports import made
 from tests.imports.made import KINDS, figures, logged, one, runs_of

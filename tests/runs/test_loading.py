@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import specviz
 from specviz.cli import main
 from specviz.errors import InputError
-from specviz.importers.result_columns import COLUMNS
+from specviz.importers.results.columns import COLUMNS
 from specviz.runs import saved
 from specviz.runs.run import Run
 from specviz.runs.run_set import load

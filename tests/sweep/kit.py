@@ -3,7 +3,7 @@
 from specviz.engine.installation import Installation
 from specviz.engine.sweep import creation, grid
 from specviz.engine.sweep.plan import make_plan
-from specviz.importers.prompt_sets import PromptSet
+from specviz.importers.prompts.sets import PromptSet
 from specviz.prompts import Prompt
 
 CPU = Installation("python", "0.32.0+cpu")

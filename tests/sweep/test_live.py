@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from specviz.engine.sweep import folder as folders
-from specviz.importers.results import read_results
+from specviz.importers.results.table import read_results
 from specviz.trace.file import read_trace
 from tests.engines import QUICK_ENV, QUICK_FLAGS, assert_rounds_rebuild_output, requests_of
 from tests.vllm_envs import vllm_env

@@ -15,7 +15,7 @@ from specviz.engine.sweep import folder as folders
 from specviz.engine.sweep.devices import Pool
 from specviz.engine.sweep.runner import Runner
 from specviz.errors import InputError
-from specviz.importers.results import results_frame
+from specviz.importers.results.table import results_frame
 from tests.sweep.kit import GPU, created, prompt_set, proposal_of
 
 

@@ -16,7 +16,7 @@ from specviz.analysis.compare import comparability
 from specviz.analysis.compare.contrast import Ratio, Split, speedup_of, split_of
 from specviz.analysis.compare.correctness import Check, check_output
 from specviz.errors import InputError
-from specviz.importers.results import results_frame
+from specviz.importers.results.table import results_frame
 from specviz.runs.cells import Cell
 from specviz.runs.inputs import Loadable
 from specviz.runs.run import Setting

@@ -18,7 +18,7 @@ from specviz.engine.sweep.model import Sweep, slug
 from specviz.engine.sweep.plan import Plan
 from specviz.errors import InputError
 from specviz.formatting import count_of, short_name
-from specviz.importers.prompt_sets import PromptSet
+from specviz.importers.prompts.sets import PromptSet
 
 MAX_CELLS = 20_000
 _CHECKS_AT_ONCE = 4

@@ -22,7 +22,7 @@ from pydantic import (
 from specviz.engine.spec import EngineSpec
 from specviz.engine.sweep.axes import UNSET, as_text, axis_named, variable_text
 from specviz.errors import InputError, describe_invalid
-from specviz.importers.prompt_sets import BUILTIN
+from specviz.importers.prompts.sets import BUILTIN
 from specviz.prompts import Sampling
 
 LARGEST = 4096

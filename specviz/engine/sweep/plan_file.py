@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from specviz.errors import InputError
-from specviz.importers.prompt_sets import BUILTIN
-from specviz.importers.text import MIB, decode, read_file
-from specviz.importers.yaml_text import parse_yaml
+from specviz.importers.formats.text import MIB, decode, read_file
+from specviz.importers.formats.yaml_text import parse_yaml
+from specviz.importers.prompts.sets import BUILTIN
 
 _MAX_VALUES = 20_000
 

@@ -12,7 +12,7 @@ from specviz import atomic
 from specviz.engine.sweep.model import StoredSet, slug
 from specviz.engine.sweep.plan import Plan
 from specviz.errors import InputError
-from specviz.importers.prompt_sets import PromptSet
+from specviz.importers.prompts.sets import PromptSet
 from specviz.prompts import Prompt
 
 FOLDER = "prompts"

@@ -9,12 +9,12 @@ from typing import Any
 
 from specviz.errors import InputError
 from specviz.importers import bench
+from specviz.importers.formats.numerals import parse_number
+from specviz.importers.formats.text import quoted
 from specviz.importers.imported import Imported
-from specviz.importers.numerals import parse_number
-from specviz.importers.pasted import Pasted
+from specviz.importers.pastes.pasted import Pasted
 from specviz.importers.spec_config import scalar
 from specviz.importers.tallies import numbered
-from specviz.importers.text import quoted
 
 MARKS = (
     "Namespace(", "Serving Benchmark", " requests:", "request concurrency", "(ms)", "(tok/s)",

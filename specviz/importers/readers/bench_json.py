@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from specviz.importers import bench, json_values
+from specviz.importers import bench
 from specviz.importers.imported import Imported
-from specviz.importers.json_values import Record
-from specviz.importers.pasted import Pasted
+from specviz.importers.pastes import json_values
+from specviz.importers.pastes.json_values import Record
+from specviz.importers.pastes.pasted import Pasted
 
 _KEYS = ("output_throughput", "mean_tpot_ms", "spec_decode_acceptance_length")
 MARKS = _KEYS

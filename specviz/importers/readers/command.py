@@ -10,10 +10,11 @@ from typing import Any
 
 from specviz import speculative_config
 from specviz.errors import InputError
-from specviz.importers import script_variables, spec_config
+from specviz.importers import spec_config
 from specviz.importers.imported import Imported
-from specviz.importers.lines import Joined, Line
-from specviz.importers.pasted import Pasted
+from specviz.importers.pastes import script_variables
+from specviz.importers.pastes.lines import Joined, Line
+from specviz.importers.pastes.pasted import Pasted
 from specviz.importers.spec_config import Config, scalar
 from specviz.redaction import model_name
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from specviz.errors import InputError
-from specviz.importers import json_values
 from specviz.importers.imported import Imported, Speed, Spread, Workload
-from specviz.importers.json_values import Record, at
-from specviz.importers.pasted import Pasted
+from specviz.importers.pastes import json_values
+from specviz.importers.pastes.json_values import Record, at
+from specviz.importers.pastes.pasted import Pasted
 from specviz.importers.tallies import amount, label, whole
 
 MARKS = ("generative_benchmark", "guidellm_version")

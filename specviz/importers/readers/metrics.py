@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from specviz.importers import snapshots
 from specviz.importers.imported import Imported
-from specviz.importers.pasted import Pasted
+from specviz.importers.pastes.pasted import Pasted
 from specviz.importers.snapshots import STARTED, Snapshot
 from specviz.importers.tallies import amount, model_label
 

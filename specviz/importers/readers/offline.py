@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from specviz.importers.imported import Imported, Printed, Tally, Workload
-from specviz.importers.pasted import Pasted
+from specviz.importers.pastes.pasted import Pasted
 from specviz.importers.tallies import amount, from_report, numbered, shares, whole
 
 MARKS = (

@@ -9,10 +9,10 @@ from dataclasses import replace
 from itertools import accumulate
 from statistics import fmean
 
-from specviz.importers import json_values
 from specviz.importers.imported import Imported, Printed, Speed, Spread, Tally, Workload
-from specviz.importers.json_values import Found, Record, at
-from specviz.importers.pasted import Pasted
+from specviz.importers.pastes import json_values
+from specviz.importers.pastes.json_values import Found, Record, at
+from specviz.importers.pastes.pasted import Pasted
 from specviz.importers.tallies import MAX_N, amount, from_report, label, pooled, total, whole
 
 MARKS = ("num_spec_steps",)

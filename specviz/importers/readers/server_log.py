@@ -9,13 +9,13 @@ from statistics import fmean
 from typing import Any
 
 from specviz.formatting import count_of
-from specviz.importers import log_entries, log_startup
 from specviz.importers.imported import Imported, Printed, Speed, Workload
-from specviz.importers.lines import Line
-from specviz.importers.log_entries import Drafts
-from specviz.importers.log_order import oldest_first, without_repeats
-from specviz.importers.log_windows import Tick, by_server, window_of
-from specviz.importers.pasted import Pasted
+from specviz.importers.logs.entries import Drafts, entries, tally_of
+from specviz.importers.logs.order import oldest_first, without_repeats
+from specviz.importers.logs.startup import setup_of
+from specviz.importers.logs.windows import Tick, by_server, window_of
+from specviz.importers.pastes.lines import Line
+from specviz.importers.pastes.pasted import Pasted
 from specviz.importers.tallies import checked, pooled
 
 _STATISTICS = ("generation throughput", "acceptance rate:", "acceptance length:")
@@ -47,8 +47,8 @@ def read(pasted: Pasted) -> list[Imported]:
     pasted.check_runs(len(starts))
     for lines in starts:
         other = [line for line in lines if not _is_statistics(line)]
-        setup = log_startup.setup_of(other[:_MOST_SETUP_LINES] + other[_MOST_SETUP_LINES:][-1000:])
-        servers = by_server(log_entries.entries(lines))
+        setup = setup_of(other[:_MOST_SETUP_LINES] + other[_MOST_SETUP_LINES:][-1000:])
+        servers = by_server(entries(lines))
         telling = any(notice.topic != "error" for notice in setup["notices"])
         if not servers and (telling or setup["model"]):
             servers = [[]]
@@ -107,7 +107,7 @@ def _run(pasted: Pasted, ticks: Sequence[Tick], setup: dict[str, Any], start: in
     if totals := [drafts for drafts in every if drafts.cumulative]:
         last = next((one for one in reversed(totals) if one.emitted is not None), totals[-1])
         every = [last]
-        tally = checked(log_entries.tally_of(last, n), pasted.where(ticks[-1].line.number))
+        tally = checked(tally_of(last, n), pasted.where(ticks[-1].line.number))
     busy = [window.output_tok_s for window in windows if window.output_tok_s]
     rates = [window.prefix_hit_rate for window in windows if window.prefix_hit_rate is not None]
     run = Imported(

@@ -10,11 +10,12 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
-from specviz.importers import bench, json_values
+from specviz.importers import bench
 from specviz.importers.imported import Imported, Printed, Speed, Spread, Window
-from specviz.importers.json_values import Record, at
-from specviz.importers.lines import Joined
-from specviz.importers.pasted import Pasted
+from specviz.importers.pastes import json_values
+from specviz.importers.pastes.json_values import Record, at
+from specviz.importers.pastes.lines import Joined
+from specviz.importers.pastes.pasted import Pasted
 from specviz.importers.readers.bench_console import printed_results
 from specviz.importers.spec_config import scalar
 from specviz.importers.tallies import MAX_N, amount, label, model_label, whole

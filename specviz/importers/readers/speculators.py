@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator
 
 from specviz.errors import InputError
+from specviz.importers.formats.numerals import parse_number
+from specviz.importers.formats.tables import find_table
+from specviz.importers.formats.text import folded, key_of, quoted
 from specviz.importers.imported import Imported, Printed, Tally, Workload
-from specviz.importers.numerals import parse_number
-from specviz.importers.pasted import Pasted
-from specviz.importers.result_columns import is_unknown
-from specviz.importers.tables import find_table
+from specviz.importers.pastes.pasted import Pasted
+from specviz.importers.results.columns import is_unknown
 from specviz.importers.tallies import amount, from_report, label, numbered, shares, whole
-from specviz.importers.text import folded, key_of, quoted
 
 MARKS = (
     "num_drafts", "NUM_DRAFTS", "Num_Drafts", "Num Drafts", "Num draft", "Num accepted",

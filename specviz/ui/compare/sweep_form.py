@@ -18,7 +18,7 @@ from specviz.engine.sweep.axes import overridden, parse_axes
 from specviz.engine.sweep.plan import entry_of, make_plan, parse_numbers
 from specviz.errors import InputError
 from specviz.glossary import GLOSSARY
-from specviz.importers.prompt_sets import BUILTIN, PromptSet, parse_prompt_set, read_prompt_set
+from specviz.importers.prompts.sets import BUILTIN, PromptSet, parse_prompt_set, read_prompt_set
 from specviz.methods import METHODS
 from specviz.ui import shell, text
 from specviz.ui.engine_form import model_box, model_label

@@ -9,7 +9,7 @@ from typing import Any
 import streamlit as st
 
 from specviz import methods
-from specviz.importers.results import plain_rows
+from specviz.importers.results.table import plain_rows
 from specviz.importers.tallies import MAX_N
 from specviz.library import cache
 from specviz.runs import snapshots

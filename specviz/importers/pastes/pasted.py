@@ -10,8 +10,8 @@ from functools import cached_property
 from typing import IO
 
 from specviz.errors import InputError
-from specviz.importers.lines import Joined, Line, cleaned
-from specviz.importers.text import MIB, UNICODE, check_size, encoding_of
+from specviz.importers.formats.text import MIB, UNICODE, check_size, encoding_of
+from specviz.importers.pastes.lines import Joined, Line, cleaned
 
 MAX_BYTES = 2048 * MIB
 MAX_LINE_CHARACTERS = MIB

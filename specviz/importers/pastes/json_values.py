@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import Any
 
 from specviz.errors import InputError
-from specviz.importers.lines import Joined
-from specviz.importers.pasted import Pasted
-from specviz.importers.structured import scan_json
+from specviz.importers.formats.structured import scan_json
+from specviz.importers.pastes.lines import Joined
+from specviz.importers.pastes.pasted import Pasted
 
 MAX_VALUES = 20_000_000
 MAX_DEPTH = 100

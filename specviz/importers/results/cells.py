@@ -9,11 +9,11 @@ from itertools import pairwise
 from typing import Any
 
 from specviz import methods
-from specviz.importers.numerals import parse_number
-from specviz.importers.result_columns import is_unknown, unguarded
-from specviz.importers.result_headers import Heading, scale_of
+from specviz.importers.formats.numerals import parse_number
+from specviz.importers.formats.text import folded, key_of
+from specviz.importers.results.columns import is_unknown, unguarded
+from specviz.importers.results.headers import Heading, scale_of
 from specviz.importers.tallies import LARGEST
-from specviz.importers.text import folded, key_of
 
 _FLAGS = {
     **dict.fromkeys(("true", "yes", "y", "t", "1", "wahr", "vrai", "verdadero"), True),

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from specviz.importers.imported import Printed, Tally
-from specviz.importers.lines import Joined, Line
+from specviz.importers.pastes.lines import Joined, Line
 from specviz.importers.tallies import MAX_N, ROUNDING, share, shares
 
 # Patterns are for squeezed text, so a line may be wrapped anywhere. Each ends in the unit or in

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
-from specviz.importers.lines import Line
+from specviz.importers.pastes.lines import Line
 
 _LOAD, _DRAFTS = ("Engine ", "Avg prompt"), ("SpecDecoding", "Speculative metrics")
 _START = ("non-default args", "Initializing a", "vLLM API server version", "▄▄ ▄█")

@@ -12,7 +12,7 @@ import zlib
 from typing import IO, cast
 
 from specviz.errors import InputError
-from specviz.importers.text import MIB, check_size
+from specviz.importers.formats.text import MIB, check_size
 from specviz.trace.file import is_trace
 from specviz.trace.header import HEADER_MEMBER
 

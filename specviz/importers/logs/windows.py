@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from specviz.importers import log_entries
 from specviz.importers.imported import Printed, Tally, Window
-from specviz.importers.lines import Line
-from specviz.importers.log_entries import Drafts, StatisticsLine
-from specviz.importers.pasted import Pasted
+from specviz.importers.logs.entries import Drafts, StatisticsLine, drafts_of, tally_of
+from specviz.importers.pastes.lines import Line
+from specviz.importers.pastes.pasted import Pasted
 from specviz.importers.tallies import checked, pooled, whole
 
 _SAME_TICK_S = 2
@@ -79,7 +78,7 @@ def _by_n(ticks: list[Tick]) -> list[list[Tick]]:
 def _ticks(entries: Iterable[StatisticsLine]) -> Iterator[Tick]:
     tick = None
     for line, fields in entries:
-        drafts = None if "output_tok_s" in fields else log_entries.drafts_of(fields)
+        drafts = None if "output_tok_s" in fields else drafts_of(fields)
         engine = fields.get("engine", "")
         if drafts is None and "output_tok_s" not in fields:
             continue
@@ -118,7 +117,7 @@ def window_of(tick: Tick, n: int | None, first_s: int, pasted: Pasted) -> Window
         return sums[name] / len(tick.loads) / 100 if name in sums else None
 
     own = [drafts for drafts in tick.drafts if not drafts.cumulative]
-    tallies = [log_entries.tally_of(drafts, n) for drafts in own]
+    tallies = [tally_of(drafts, n) for drafts in own]
     counted = [checked(t, pasted.where(tick.line.number)) for t in tallies if t.drafted is not None]
     at_s = tick.line.at_s
     return Window(

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from specviz.importers.imported import Imported
-from specviz.importers.lines import Line
+from specviz.importers.pastes.lines import Line
 from specviz.redaction import HIDDEN, is_secret_name, scrub, scrub_log
 
 MARKS = ("api_key", "api-key", "_KEY", "hf_token", "hf-token", "_TOKEN")

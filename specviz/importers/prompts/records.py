@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from specviz.errors import InputError, describe_invalid
-from specviz.importers.text import key_of, quoted
+from specviz.importers.formats.text import key_of, quoted
 from specviz.prompts import Prompt
 
 _CONVERSATION_KEYS = ("messages", "conversations", "conversation")

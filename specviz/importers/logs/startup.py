@@ -8,8 +8,8 @@ from typing import Any
 
 from specviz.importers import spec_config
 from specviz.importers.imported import Notice, Topic
-from specviz.importers.lines import Joined, Line
-from specviz.importers.log_backends import NAMES_A_BACKEND, backends_in
+from specviz.importers.logs.backends import NAMES_A_BACKEND, backends_in
+from specviz.importers.pastes.lines import Joined, Line
 from specviz.importers.spec_config import Config
 from specviz.importers.tallies import amount, whole
 from specviz.redaction import model_name

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from specviz.importers.lines import Line
+from specviz.importers.pastes.lines import Line
 
 _MOST_ADDED_CHARACTERS = 1_000_000
 

@@ -1,4 +1,4 @@
-"""Results tables: a row a run, in the columns of `result_columns`."""
+"""Results tables: a row a run, with the columns that `columns.py` describes."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from typing import Any
 import pandas as pd
 
 from specviz.errors import InputError
-from specviz.importers.numerals import decimal_marks
-from specviz.importers.packing import unpack
-from specviz.importers.result_cells import CellReader, method_named
-from specviz.importers.result_columns import COLUMNS, SPEEDS, Column
-from specviz.importers.result_headers import Heading, header_score, heading_of
-from specviz.importers.tables import Table, csv_from_json, find_table
+from specviz.importers.formats.numerals import decimal_marks
+from specviz.importers.formats.packing import unpack
+from specviz.importers.formats.tables import Table, csv_from_json, find_table
+from specviz.importers.formats.text import MIB, decode, folded, key_of, quoted, read_file
+from specviz.importers.results.cells import CellReader, method_named
+from specviz.importers.results.columns import COLUMNS, SPEEDS, Column
+from specviz.importers.results.headers import Heading, header_score, heading_of
 from specviz.importers.tallies import MAX_N
-from specviz.importers.text import MIB, decode, folded, key_of, quoted, read_file
 from specviz.redaction import scrub
 
 MAX_BYTES = 64 * MIB

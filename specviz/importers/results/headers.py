@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from specviz.importers.result_columns import COLUMNS, SPEEDS, Column
-from specviz.importers.text import folded, key_of
+from specviz.importers.formats.text import folded, key_of
+from specviz.importers.results.columns import COLUMNS, SPEEDS, Column
 
 
 def _scales(by_spellings: dict[str, float]) -> dict[str, float]:

@@ -12,12 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from specviz.errors import InputError
-from specviz.importers.packing import is_parquet, unpack
-from specviz.importers.prompt_records import KNOWN_KEYS, PROMPT_KEYS, LeftOut, prompt_from
-from specviz.importers.structured import Located, data_frame_rows, json_records, parquet_records
-from specviz.importers.tables import Table, find_table
-from specviz.importers.text import MIB, check_size, decode, key_of, read_file
-from specviz.importers.yaml_text import parse_yaml
+from specviz.importers.formats.packing import is_parquet, unpack
+from specviz.importers.formats.structured import (
+    Located,
+    data_frame_rows,
+    json_records,
+    parquet_records,
+)
+from specviz.importers.formats.tables import Table, find_table
+from specviz.importers.formats.text import MIB, check_size, decode, key_of, read_file
+from specviz.importers.formats.yaml_text import parse_yaml
+from specviz.importers.prompts.records import KNOWN_KEYS, PROMPT_KEYS, LeftOut, prompt_from
 from specviz.prompts import Prompt
 
 BUILTIN = "builtin"
@@ -45,7 +50,7 @@ class PromptSet:
 def read_prompt_set(source: str | Path) -> PromptSet:
     """Read the prompts in a file, or the shipped set when `source` is "builtin"."""
     if str(source) == BUILTIN:
-        shipped = resources.files("specviz.importers") / "builtin_prompts.jsonl"
+        shipped = resources.files("specviz.importers.prompts") / "builtin_prompts.jsonl"
         return parse_prompt_set(shipped.read_bytes(), BUILTIN)
     return parse_prompt_set(read_file(Path(source), MAX_BYTES), str(source))
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from specviz.errors import InputError
-from specviz.importers.structured import data_frame_rows
-from specviz.importers.text import MIB, key_of, quoted
+from specviz.importers.formats.structured import data_frame_rows
+from specviz.importers.formats.text import MIB, key_of, quoted
 
 MAX_CELL_CHARACTERS = 16 * MIB
 MAX_CELLS = 30_000_000

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from specviz.errors import InputError
-from specviz.importers.text import check_size
+from specviz.importers.formats.text import check_size
 
 # An empty list takes twenty times its size in memory.
 MAX_CONTAINERS = 20_000_000

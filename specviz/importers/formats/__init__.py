@@ -1,0 +1,1 @@
+"""Encodings, packings and file formats, which prompt sets, tables and pastes share."""

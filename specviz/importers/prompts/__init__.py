@@ -1,0 +1,1 @@
+"""Prompt sets: a file gives records, and each record gives a prompt."""

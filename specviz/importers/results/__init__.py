@@ -1,0 +1,1 @@
+"""Results tables: their columns, and how people spell the headers and the cells."""
