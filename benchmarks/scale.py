@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 from benchmarks.large import SOURCE, large_trace
@@ -97,9 +98,23 @@ def _command(target_s: float, *words: object) -> tuple[str, str, str, bool]:
     return f"`specviz {words[0]}`", found, f"{target_s} s", seconds <= target_s and not heavy
 
 
+def _large_table(folder: Path) -> tuple[str, str, str, bool]:
+    """1,000 settings, each with a baseline and three methods at three N."""
+    ways = [("baseline", 0), *product(("eagle3", "dflash", "ngram"), (1, 3, 5))]
+    lines = ["target,method,n,concurrency,output_tok_s,mean_accepted_length,tpot_ms"]
+    for target, users, (method, n) in product(range(250), (1, 4, 16, 64), ways):
+        speed = 100 + (target * 7 + users * n) % 90
+        lines.append(f"model-{target},{method},{n},{users},{speed},{1 + n / 3},{1e3 / speed}")
+    (folder / "table.csv").write_text("\n".join(lines))
+    start = time.perf_counter()
+    _python("-m", "specviz", "compare", folder / "table.csv")
+    seconds = time.perf_counter() - start
+    return "`specviz compare` of 10,000 rows (one run)", f"{seconds:.1f} s", "5 s", seconds <= 5
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        rows = [*_reading(Path(folder))]
+        rows = [*_reading(Path(folder)), _large_table(Path(folder))]
     rows += [_command(0.2, "--help"), _command(1, "summary", paths.examples_dir() / SOURCE)]
     print_table(("What", "Measured", "Target", ""), [(*row[:3], judged(row[3])) for row in rows])
 

@@ -18,7 +18,7 @@ from specviz.importers.imported import Imported
 from specviz.importers.pastes.pasted import MAX_BYTES, MAX_JSON_BYTES
 from specviz.runs import saved
 from specviz.trace import journal
-from specviz.trace.file import SUFFIX, parse_trace, read_header, read_trace
+from specviz.trace.file import SUFFIX, parse_trace, read_trace
 from specviz.trace.model import Trace
 
 if TYPE_CHECKING:
@@ -43,17 +43,11 @@ def open_file(path: Path) -> Content:
             return _parse(stream, "standard input")
     if holds_trace(path):
         return read_trace(path)
-    try:
-        with reading(path) as file:
-            if path.is_file():
-                return _parse(file, str(path))
-            with _spooled(file, str(path)) as stream:
-                return _parse(stream, str(path))
-    except InputError:
-        if path.suffix == SUFFIX:
-            # Its name says what it was meant to be, so the trace reader's message helps more.
-            read_header(path)
-        raise
+    with reading(path) as file:
+        if path.is_file():
+            return _parse(file, str(path))
+        with _spooled(file, str(path)) as stream:
+            return _parse(stream, str(path))
 
 
 def parse_file(data: bytes, name: str) -> Content:
@@ -78,7 +72,13 @@ def _parse(stream: IO[bytes], name: str) -> Content:
         return parse_trace(stream, name)
     if saved.is_saved(start):
         return saved.parse_saved(_whole(stream, name, MAX_JSON_BYTES), name)
-    return parse_stream(stream, name)
+    try:
+        return parse_stream(stream, name)
+    except InputError:
+        if not name.endswith(SUFFIX):
+            raise
+    # Its name says what it was meant to be, so the trace reader's message helps more.
+    return parse_trace(stream, name)
 
 
 def _whole(stream: IO[bytes], name: str, max_bytes: int) -> bytes:
