@@ -113,20 +113,22 @@ def _threads_ns(process: psutil.Process) -> dict[int, int]:
 async def _serving_us(endpoint: Endpoint, server: psutil.Process) -> tuple[float, float]:
     """What serving a round costs the API server's loop, and its whole process."""
     polls, steps, loop_ns, all_ns = 40, round(POLL_S * 1e3 / STEP_MS), 0, 0
+    records: list[object] = []
     async with client.connect(endpoint) as http:
         status = (await server_facts.describe(http)).probe
         assert status is not None
-        follower = Follower(http, status, "secret", False, lambda *_: None)
+        follower = Follower(http, status, "secret", False, lambda *page: records.extend(page))
         for _ in range(polls):
             await http.call("/fill", {"steps": steps})
             await asyncio.sleep(POLL_S)
             before = _threads_ns(server)
-            if await follower.catch_up() != steps:
-                raise RuntimeError("steps were lost")
+            await follower.catch_up()
             await asyncio.sleep(0.005)
             after = _threads_ns(server)
             loop_ns += after[server.pid] - before[server.pid]
             all_ns += sum(after.values()) - sum(before.values())
+    if len(records) != polls * steps:
+        raise RuntimeError("steps were lost")
     rounds = polls * steps * STREAMS
     return loop_ns / rounds / 1e3, all_ns / rounds / 1e3
 
