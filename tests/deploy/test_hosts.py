@@ -177,6 +177,7 @@ def test_an_engine_with_no_plugin_serves_on_and_the_fix_is_named(cluster, lab_bu
     head, other = cluster.host(0), cluster.host(1)
     flags = ["-dp", "1", "--data-parallel-address", head.address]
     deployment = Deployment(lab_build, OLDER, "gemma4_mtp", flags, [installed])
+    deployment.env["TEST_FORK"] = "1"
     deployment.vllm_serve(head, "--data-parallel-size-local", "0", env=ON)
     deployment.vllm_serve(other, "--headless", env=ON | {"VLLM_PLUGINS": "cpu_as_gpu"})
     head.wait_until_serving()
