@@ -14,12 +14,11 @@ from typing import IO, TYPE_CHECKING
 from specviz.errors import InputError
 from specviz.importers import readers
 from specviz.importers.formats.packing import is_parquet, unpacked
-from specviz.importers.formats.tables import csv_from_json, find_table
 from specviz.importers.formats.text import check_size
 from specviz.importers.imported import Imported
 from specviz.importers.pastes import privacy
 from specviz.importers.pastes.pasted import MAX_BYTES, Pasted
-from specviz.importers.results.headers import header_score
+from specviz.importers.results.headers import find_results
 from specviz.redaction import scrub
 
 if TYPE_CHECKING:
@@ -34,8 +33,7 @@ def parse_stream(stream: IO[bytes], name: str) -> pd.DataFrame | list[Imported]:
         raise InputError(f"{name} is a Parquet file, which only prompts may be. Save it as CSV.")
     pasted = Pasted(content, name)
     # A table comes first, since its cells may hold commands.
-    start = csv_from_json(pasted.start) or pasted.start
-    if find_table(start, name, header_score, longest_header=20_000):
+    if find_results(pasted.start, name, longest_header=20_000):
         from specviz.importers.results import table
 
         content.seek(0)

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import csv
 import io
-import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 from specviz.errors import InputError
-from specviz.importers.formats.structured import data_frame_rows
 from specviz.importers.formats.text import MIB, key_of, quoted
 
 MAX_CELL_CHARACTERS = 16 * MIB
@@ -105,28 +103,6 @@ def find_table(
                 )
             return Table(name, header, number, delimiter, text[offset:])
     return None
-
-
-def csv_from_json(text: str) -> str | None:
-    """Return a results table that pandas saved as JSON as CSV; None for any other text."""
-    # A list of benchmark results is rows too, but has a reader that knows more of it.
-    if '"output_throughput"' in text or not re.search('"(?:output_tok_s|speedup)"', text):
-        return None
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    rows = data_frame_rows(value) or value
-    if not (isinstance(rows, list) and all(isinstance(row, dict) for row in rows)):
-        return None
-    header = list(dict.fromkeys(key for row in rows for key in row))
-    if len(header) > MAX_COLUMNS or len(header) * len(rows) > MAX_CELLS:
-        return None
-    written = io.StringIO()
-    writer = csv.DictWriter(written, header, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    return written.getvalue()
 
 
 def _lines(text: str) -> Iterator[str]:

@@ -1,11 +1,16 @@
-"""Tells which column a results table's header means, and in which unit its cells are."""
+"""Finds a results table's header, and tells which column and unit each label means."""
 
 from __future__ import annotations
 
+import csv
+import io
+import json
 import re
 from typing import NamedTuple
 
-from specviz.importers.formats.text import folded, key_of
+from specviz.importers.formats.structured import data_frame_rows
+from specviz.importers.formats.tables import MAX_CELLS, MAX_COLUMNS, Table, find_table
+from specviz.importers.formats.text import MIB, folded, key_of
 from specviz.importers.results.columns import COLUMNS, SPEEDS, Column
 
 
@@ -47,6 +52,11 @@ class Heading(NamedTuple):
     remark: str = ""
 
 
+def find_results(text: str, name: str, longest_header: int = MIB) -> Table | None:
+    """Return the results table in this text, be it CSV, Markdown or pandas' JSON, if any."""
+    return find_table(_csv_from_json(text) or text, name, _header_score, longest_header)
+
+
 def heading_of(label: str) -> Heading | None:
     if len(label) > _LONGEST_LABEL:
         return None
@@ -80,10 +90,32 @@ def scale_of(column: Column, unit: str) -> float | None:
     return _UNITS.get(column.unit, {}).get(key)
 
 
-def header_score(cells: list[str]) -> int:
+def _header_score(cells: list[str]) -> int:
     """Return how many columns a line names, or 0 if that is too few for it to be a header."""
     names = [heading.column.name for heading in map(heading_of, cells) if heading]
     enough = "num_speculative_tokens" in names and not set(SPEEDS).isdisjoint(names)
     if enough or len(names) > 2 or len(names) == len(cells) == 2:
         return len(names)
     return 0
+
+
+def _csv_from_json(text: str) -> str | None:
+    """Return a results table that pandas saved as JSON as CSV; None for any other text."""
+    # A list of benchmark results is rows too, but has a reader that knows more of it.
+    if '"output_throughput"' in text or not re.search('"(?:output_tok_s|speedup)"', text):
+        return None
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    rows = data_frame_rows(value) or value
+    if not (isinstance(rows, list) and all(isinstance(row, dict) for row in rows)):
+        return None
+    header = list(dict.fromkeys(key for row in rows for key in row))
+    if len(header) > MAX_COLUMNS or len(header) * len(rows) > MAX_CELLS:
+        return None
+    written = io.StringIO()
+    writer = csv.DictWriter(written, header, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return written.getvalue()

@@ -13,11 +13,11 @@ import pandas as pd
 from specviz.errors import InputError
 from specviz.importers.formats.numerals import decimal_marks
 from specviz.importers.formats.packing import unpack
-from specviz.importers.formats.tables import Table, csv_from_json, find_table
+from specviz.importers.formats.tables import Table
 from specviz.importers.formats.text import MIB, decode, folded, key_of, quoted, read_file
 from specviz.importers.results.cells import CellReader, method_named
 from specviz.importers.results.columns import COLUMNS, SPEEDS, Column
-from specviz.importers.results.headers import Heading, header_score, heading_of
+from specviz.importers.results.headers import Heading, find_results, heading_of
 from specviz.importers.tallies import MAX_N
 from specviz.redaction import scrub
 
@@ -40,7 +40,7 @@ def parse_results(data: bytes, name: str) -> pd.DataFrame:
     and the method are None if the table has no column for them."""
     notes: list[str] = []
     text = decode(unpack(data, name, MAX_BYTES), name, notes)
-    table = find_table(csv_from_json(text) or text, name, header_score)
+    table = find_results(text, name)
     if table is None:
         raise InputError(f"{name} has no header of a results table. {_NEEDS}")
     headings = _headings(table)
