@@ -38,10 +38,10 @@ def share(value: Any, scale: float = 1) -> float | None:
     return None if number is None or number > 1 else round(number, 15)
 
 
-def shares(values: Any, scale: float = 1) -> tuple[float, ...] | None:
+def shares(values: Any) -> tuple[float, ...] | None:
     if not isinstance(values, list | tuple) or not 0 < len(values) <= MAX_N:
         return None
-    known = tuple(one for value in values if (one := share(value, scale)) is not None)
+    known = tuple(one for value in values if (one := share(value)) is not None)
     return known if len(known) == len(values) else None
 
 
