@@ -1,13 +1,17 @@
 """A GPU's run in which engines fail or hang, and what its report may show."""
 
 import json
+import signal
+import tempfile
 from pathlib import Path
 
 import pytest
 
+from gpu_check.__main__ import main
 from gpu_check.parts import GPU_SIZE, METHODS, Parts
 from gpu_check.report import Report
 from gpu_check.servers import Launcher
+from specviz.engine import installation
 from specviz.engine.doctor import shareable
 from specviz.engine.installation import Installation
 
@@ -77,3 +81,23 @@ def test_a_method_that_this_vllm_lacks_is_not_run(tmp_path):
 def test_a_report_names_no_folder(text, shown, monkeypatch):
     monkeypatch.setattr(Path, "home", lambda: Path("/home/alice"))
     assert shareable(text) == (shown or text)
+
+
+def test_the_command_reports_on_a_model_whose_server_does_not_start(tmp_path, monkeypatch):
+    found = parts_with(tmp_path, "echo 'RuntimeError: no room'; exit 1").launcher.installation
+    monkeypatch.setattr(installation, "require", lambda: found)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    output = tmp_path / "report.md"
+    model = ["--model", "Qwen/Qwen3-8B", "--method", "dflash", "--", "--seed", "7"]
+    assert main(["-o", str(output), "--only", "cost", *model]) == 1
+    report = output.read_text()
+    for line in (
+        "| FAILED | vLLM imports |",
+        "| FAILED | vLLM runs | vLLM did not start. RuntimeError: no room",
+        "specviz serve Qwen/Qwen3-8B",
+        "--seed 7",
+        "--gpu-memory-utilization 0.42",
+        "`tokens` takes the engine's thread",
+    ):
+        assert line in report
