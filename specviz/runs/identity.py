@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from specviz.metrics import setup_diff
+from specviz.runs.baselines import is_workload
 from specviz.runs.run import UNKNOWN_METHOD, Run
 
 _FILE_ENDING = re.compile(r"\.(jsonl?|csv|tsv|txt|parquet|ya?ml)(\.gz)?$")
@@ -62,21 +63,18 @@ def without_restated_rows(runs: Sequence[Run]) -> list[Run]:
 def with_one_name_for_each_thing(runs: Sequence[Run]) -> list[Run]:
     """Gives one name to each target, kind of hardware and prompt set.
 
-    Recorded prompt sets are the same when their prompts are. Other names are the same when they
-    differ only in letter case or, for a prompt set, in a file's ending.
+    Names are the same when they differ only in letter case or, for a prompt set, in a file's
+    ending. Whole recordings go by their prompts instead.
     """
-    by_prompts: dict[str, str] = {}
-    for run in sorted(runs, key=lambda run: (len(run.dataset or ""), run.dataset or "")):
-        if run.prompts_id and run.dataset:
-            by_prompts.setdefault(run.prompts_id, run.dataset)
+    recorded = _names_by_prompts(runs)
     datasets: dict[str, str] = {}
     spellings: dict[str, str] = {}
     renamed = {}
     # Whole recordings come first, so that the others take their names.
     for run in sorted(runs, key=lambda run: not (run.prompts_id and run.finished)):
-        dataset = by_prompts.get(run.prompts_id or "", run.dataset)
+        dataset = recorded.get(run, run.dataset)
         if run.dataset and dataset:
-            usual = datasets.setdefault(_FILE_ENDING.sub("", run.dataset.casefold()), dataset)
+            usual = datasets.setdefault(_stem(run.dataset), dataset)
             if not (run.prompts_id and run.finished):
                 dataset = usual
         target = spellings.setdefault(run.target.casefold(), run.target)
@@ -90,6 +88,30 @@ def with_one_name_for_each_thing(runs: Sequence[Run]) -> list[Run]:
                 workload=workload,
             )  # fmt: skip
     return [renamed.get(run, run) for run in runs]
+
+
+def _stem(dataset: str) -> str:
+    return _FILE_ENDING.sub("", dataset.casefold())
+
+
+def _names_by_prompts(runs: Sequence[Run]) -> dict[Run, str]:
+    """Recordings of the same prompts take the shortest of their names.
+
+    Two names stay apart when the sampling differs too, since each then wants its own verdict.
+    """
+    shortest: dict[object, str] = {}
+    names = {}
+    for run in sorted(
+        runs, key=lambda run: (not run.dataset, len(run.dataset or ""), run.dataset or "")
+    ):
+        if run.prompts_id:
+            workload = frozenset(pair for pair in run.setup.items() if is_workload(pair[0]))
+            keys = [(run.prompts_id, workload), (run.prompts_id, _stem(run.dataset or ""))]
+            name = shortest.get(keys[0]) or shortest.get(keys[1]) or run.dataset
+            if name:
+                names[run] = name
+                shortest |= dict.fromkeys(keys, name)
+    return names
 
 
 def told_apart(runs: Sequence[Run]) -> tuple[list[Run], list[str]]:
@@ -110,6 +132,11 @@ def told_apart(runs: Sequence[Run]) -> tuple[list[Run], list[str]]:
         if group[0].method == UNKNOWN_METHOD and not group[0].variant:
             variants |= _by_name(group)
             continue
+        imports = [run for run in group if run.imported]
+        if len({run.source for run in imports}) > 1 and not group[0].variant:
+            # A server's log and its /metrics are two views of one run, and no repeats.
+            variants |= {run: run.name for run in imports}
+            group = [run for run in group if not run.imported]
         for source in dict.fromkeys(run.source for run in group):
             variants |= _by_setup([run for run in group if run.source == source])
         pooled = [run for run in group if run.imported and run.output_tok_s and run not in variants]

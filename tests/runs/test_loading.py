@@ -204,3 +204,16 @@ def test_a_proxy_that_buffers_is_named_wherever_the_speed_is_shown():
     result = specviz.compare(traces)
     assert any("proxy" in warning for warning in result.warnings)
     assert result.runs["tpot_ms"].isna().tolist() == [False, True]
+
+
+def test_the_same_prompts_under_another_name_and_temperature_keep_their_own_verdict():
+    hot = {"temperature": 0.7, "prompt_set": "chat, hot"}
+    traces = [run(), run("ngram", 3), run(**hot), run("ngram", 2, **hot)]
+    assert list(specviz.compare(traces).verdicts["outcome"]) == ["serve", "serve"]
+    other_heat = run("ngram", 3, temperature=0.7, prompt_set="chat.jsonl")
+    assert "temperature 0.7 against 0.0" in specviz.compare([run(), other_heat]).sentences[0]
+
+
+def test_a_log_and_its_counters_are_not_repeats():
+    runs = load(written(log=KINDS["log"], metrics=snapshot(500, [340, 220, 110])))
+    assert [cell.label for cell in runs.cells] == ["EAGLE-3 (log), N=3", "EAGLE-3 (metrics), N=3"]
