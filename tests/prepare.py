@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from filelock import FileLock
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 
 from scripts.setup import ROOT
 from specviz.engine import installation
@@ -21,6 +21,11 @@ from tests.vllm_envs import CACHE, NEWEST, vllm_env
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MEDIUM = "HuggingFaceTB/SmolLM2-360M-Instruct"
+# Fetched by name, since some mirrors of the hub serve files and cannot list them.
+MODEL_FILES = (
+    "config.json", "generation_config.json", "model.safetensors", "merges.txt", "vocab.json",
+    "special_tokens_map.json", "tokenizer.json", "tokenizer_config.json",
+)  # fmt: skip
 LAB = CACHE / "lab" / "test"
 AXE = CACHE / "axe-core-4.14.1.js"
 
@@ -48,7 +53,8 @@ if __name__ == "__main__":
     if not installation.require().on_cpu:
         sys.exit("The tests need the CPU build of vLLM. On a GPU, run `make gpu-check`.")
     for model in (SMALL, MEDIUM):
-        snapshot_download(model, allow_patterns=["*.json", "*.txt", "model.safetensors"])
+        for name in MODEL_FILES:
+            hf_hub_download(model, name)
     with ThreadPoolExecutor() as pool:
         builds = [pool.submit(vllm_env, version) for version in {NEWEST, *sys.argv[1:]}]
         builds.append(pool.submit(fetch_axe))

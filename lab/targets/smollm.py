@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import torch
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -68,7 +68,8 @@ class Context:
 @cache
 def snapshot() -> Path:
     names = ["model.safetensors", "config.json", "generation_config.json", *TOKENIZER_FILES]
-    return Path(snapshot_download(TARGET, allow_patterns=names))
+    files = [Path(hf_hub_download(TARGET, name)) for name in names]
+    return files[0].parent
 
 
 def published_weights() -> Weights:
