@@ -14,7 +14,7 @@ REDACTED = "[redacted]"
 
 _HEADER = {
     "format", "version", "specviz_version", "created", "source", "method", "level", "finished",
-    "num_speculative_tokens", "dropped", "server_counters", "client",
+    "num_speculative_tokens", "dropped", "server_counters", "client", "traffic",
 }  # fmt: skip
 _RESOLVED = (
     "vllm_version", "torch_version", "rocm_version", "cuda_version", "device_type", "device",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -15,6 +16,7 @@ from specviz.methods import METHODS
 
 MOST_OUTPUTS = 64
 _COUNTS = ("num_drafts", "draft_tokens", "accepted_tokens")
+_PERCENTILE = re.compile(r"p(\d{1,2}(?:\.\d{1,3})?)_(\w+)_ms")
 _LIMITS = ("A benchmark result has totals only: no tokens, and no time for drafting or verifying.",)
 
 
@@ -53,6 +55,7 @@ def run_of(result: dict[str, Any], name: str, line: int) -> Imported:
             tpot=_spread(result, "tpot"),
             itl_round=_spread(result, "itl"),
             e2e=_spread(result, "e2el"),
+            by_request=_requests(result),
         ),
         **facts,
     )
@@ -69,11 +72,37 @@ def _config(given: Any) -> spec_config.Config:
 
 
 def _spread(result: dict[str, Any], metric: str) -> Spread:
-    """Return one latency's mean, median and P99. vLLM writes 0 where it measured nothing."""
+    """Return one latency's mean and percentiles. vLLM writes 0 where it measured nothing."""
     mean, median, p99 = (
         amount(result.get(f"{figure}_{metric}_ms")) or None for figure in ("mean", "median", "p99")
     )
-    return Spread(mean, median, p99)
+    others = []
+    for key, value in result.items():
+        named = _PERCENTILE.fullmatch(key)
+        if named and named[2] == metric and (ms := amount(value)):
+            others.append((float(named[1]), ms))
+    others_ms = tuple(sorted(pair for pair in others if pair[0] not in (0, 99)))
+    return Spread(mean, median, p99, others_ms)
+
+
+def _requests(result: dict[str, Any]) -> tuple[tuple[float, float, int], ...]:
+    """Return the times of each answered request, which `--save-detailed` adds to a result.
+
+    Lists that are cut short or damaged give none, since a part of them would pass for the whole.
+    """
+    requests = []
+    try:
+        columns = (result[key] for key in ("ttfts", "itls", "output_lens"))
+        for ttft_s, gaps_s, tokens in zip(*columns, strict=True):
+            if tokens:
+                ttft_ms, e2e_ms = amount(ttft_s, 1e3), amount(ttft_s + sum(gaps_s), 1e3)
+                count = whole(tokens)
+                if ttft_ms is None or e2e_ms is None or count is None or e2e_ms < ttft_ms:
+                    return ()
+                requests.append((ttft_ms, e2e_ms, count))
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return ()
+    return tuple(requests) if len(requests) == result.get("completed") else ()
 
 
 def _workload(result: dict[str, Any]) -> Workload:

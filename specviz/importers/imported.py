@@ -80,9 +80,17 @@ class Window:
 
 @dataclass(frozen=True, slots=True)
 class Spread:
+    """One latency. `others_ms` pairs any further percentile with its value, as in (95, 31.2)."""
+
     mean_ms: float | None = None
     median_ms: float | None = None
     p99_ms: float | None = None
+    others_ms: tuple[tuple[float, float], ...] = ()
+
+    @property
+    def percentiles_ms(self) -> dict[float, float]:
+        named = {50.0: self.median_ms, 99.0: self.p99_ms}
+        return dict(self.others_ms) | {share: ms for share, ms in named.items() if ms is not None}
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +114,10 @@ class Workload:
 
 @dataclass(frozen=True, slots=True)
 class Speed:
-    """`itl_round` is the gap between chunks, as vLLM reports it; `itl_token` is per token."""
+    """`itl_round` is the gap between chunks, as vLLM reports it; `itl_token` is per token.
+
+    `by_request` has each answered request's TTFT and end-to-end time in ms, and its tokens.
+    """
 
     output_tok_s: float | None = None
     duration_s: float | None = None
@@ -115,6 +126,7 @@ class Speed:
     itl_round: Spread = Spread()
     itl_token: Spread = Spread()
     e2e: Spread = Spread()
+    by_request: tuple[tuple[float, float, int], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

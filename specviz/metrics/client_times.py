@@ -6,6 +6,7 @@ import numpy as np
 
 from specviz.metrics import latency
 from specviz.metrics.caching import per_trace
+from specviz.metrics.percentiles import RequestTimes
 from specviz.trace.columns import as_numpy, flattened, lengths
 from specviz.trace.model import Trace
 
@@ -21,8 +22,16 @@ def streams_of(trace: Trace, request: int | None = None) -> latency.Streams:
     if request is not None:
         requests = requests.slice(request, 1)
     sent_s = np.where(as_numpy(requests["error"].is_null()), as_numpy(requests["sent_s"]), np.nan)
-    chunks = (flattened(requests, name) for name in ("chunk_s", "chunk_tokens"))
-    return latency.Streams(sent_s, lengths(requests, "chunk_s"), *chunks)
+    chunk_s, tokens = flattened(requests, "chunk_s"), flattened(requests, "chunk_tokens")
+    header, paced_from_s = trace.header, None
+    if header.traffic and request is None and not header.excerpt:
+        paced_from_s = header.traffic.start_s
+    return latency.Streams(sent_s, lengths(requests, "chunk_s"), chunk_s, tokens, paced_from_s)
+
+
+@per_trace
+def times_of(trace: Trace) -> RequestTimes | None:
+    return latency.request_times(streams_of(trace))
 
 
 @per_trace

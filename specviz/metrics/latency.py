@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from specviz.metrics.counts import ratio
+from specviz.metrics.percentiles import RequestTimes
 from specviz.trace.header import Header
 
 # No engine takes so little for a step, so chunks this close together were held up on their way.
@@ -38,13 +39,27 @@ class Latency:
 class Streams(NamedTuple):
     """What clients saw. The first two have a value for each request, the others for each chunk.
 
-    `sent_s` is NaN for a request that was not timed, or failed.
+    `sent_s` is NaN for a request that was not timed, or failed. `paced_from_s` is when the clock
+    of a paced run began.
     """
 
     sent_s: np.ndarray
     chunks: np.ndarray
     chunk_s: np.ndarray
     chunk_tokens: np.ndarray
+    paced_from_s: float | None = None
+
+
+class _Answers(NamedTuple):
+    """The requests that were timed, each with its first and last chunk and its tokens."""
+
+    timed: np.ndarray
+    sent_s: np.ndarray
+    first_s: np.ndarray
+    last_s: np.ndarray
+    tokens: np.ndarray
+    tokens_after_first_chunk: np.ndarray
+    duration_s: float
 
 
 def busy_seconds(start_s: np.ndarray, end_s: np.ndarray) -> float:
@@ -80,7 +95,7 @@ def client_limit(header: Header) -> str | None:
     )
 
 
-def latency_of_streams(streams: Streams) -> Latency:
+def _answers(streams: Streams) -> _Answers:
     timed = (streams.chunks > 0) & np.isfinite(streams.sent_s)
     sent_s, chunks, ends = streams.sent_s[timed], streams.chunks[timed], streams.chunks.cumsum()
     first, last = ends[timed] - chunks, ends[timed] - 1
@@ -88,7 +103,34 @@ def latency_of_streams(streams: Streams) -> Latency:
     so_far = streams.chunk_tokens.cumsum()
     after_first = so_far[last] - so_far[first]
     tokens = after_first + streams.chunk_tokens[first]
-    decode_s, duration_s = last_s - first_s, busy_seconds(sent_s, last_s)
+    duration_s = busy_seconds(sent_s, last_s)
+    if streams.paced_from_s is not None and len(last_s):
+        # The waits between arrivals are part of a paced run, or it would beat its own rate.
+        duration_s = max(duration_s, float(last_s.max()) - streams.paced_from_s)
+    return _Answers(timed, sent_s, first_s, last_s, tokens, after_first, duration_s)
+
+
+def request_times(streams: Streams) -> RequestTimes | None:
+    """Return each answered request's latencies, or None if no request was timed."""
+    timed, sent_s, first_s, last_s, tokens, _, duration_s = _answers(streams)
+    if not len(sent_s):
+        return None
+    ttft_s = first_s - sent_s
+    tpot_s = (last_s - first_s) / np.where(tokens > 1, tokens - 1, np.nan)
+    owners = np.repeat(np.arange(len(streams.chunks)), streams.chunks)
+    gaps_s = np.diff(streams.chunk_s)[(np.diff(owners) == 0) & timed[owners[1:]]]
+    if is_buffered(streams):
+        ttft_s = tpot_s = np.full(len(sent_s), np.nan)
+        gaps_s = gaps_s[:0]
+    e2el_s = last_s - sent_s
+    return RequestTimes(
+        1e3 * ttft_s, 1e3 * tpot_s, 1e3 * gaps_s, 1e3 * e2el_s, tokens <= 1, duration_s
+    )
+
+
+def latency_of_streams(streams: Streams) -> Latency:
+    timed, sent_s, first_s, last_s, tokens, after_first, duration_s = _answers(streams)
+    chunks, decode_s = streams.chunks[timed], last_s - first_s
     found = Latency(
         output_tok_s=ratio(float(tokens.sum()), duration_s),
         ttft_ms=_mean_ms(first_s - sent_s),
@@ -106,10 +148,13 @@ def latency_of_streams(streams: Streams) -> Latency:
 
 def measure_latency(requests: Sequence[Mapping[str, Any]]) -> Latency:
     """From plain rows, for where there is no pyarrow."""
-    streams = Streams(
+    return latency_of_streams(streams_of_rows(requests))
+
+
+def streams_of_rows(requests: Sequence[Mapping[str, Any]]) -> Streams:
+    return Streams(
         np.array([None if row.get("error") else row.get("sent_s") for row in requests], float),
         np.array([len(row["chunk_s"]) for row in requests], int),
         np.array([at_s for row in requests for at_s in row["chunk_s"]], float),
         np.array([size for row in requests for size in row["chunk_tokens"]], int),
     )
-    return latency_of_streams(streams)

@@ -15,7 +15,7 @@ _NOT_COMPARED = ("method", "drafter", "N", "variant", "prompt length")
 
 def is_workload(setting: str) -> bool:
     """Whether a setting says what was asked of the server, and not how it served."""
-    return setting == "prompts" or setting.startswith("sampling.")
+    return setting in ("prompts", "arrivals") or setting.startswith("sampling.")
 
 
 def match_baselines(cells: Sequence[Cell]) -> None:

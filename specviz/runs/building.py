@@ -6,6 +6,7 @@ import hashlib
 import json
 import math
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any
@@ -21,10 +22,11 @@ from specviz.importers.spec_config import resolved_by
 from specviz.metrics import setup_diff
 from specviz.metrics.caching import per_trace
 from specviz.metrics.counts import Counts, length_from_shares, ratio
+from specviz.metrics.percentiles import USUAL
 from specviz.metrics.summary import counts_of, summarise
 from specviz.metrics.timing import decode_cost
 from specviz.runs import imported_figures
-from specviz.runs.run import VLLM, Run
+from specviz.runs.run import MEAN_OF, VLLM, Run
 from specviz.trace.model import Trace
 
 TABLE_LACKS = ("A table holds figures as they were written, and no counts to check them by.",)
@@ -37,7 +39,10 @@ _SETUP_NAMES = {
     "target": "target", "method": "method", "draft_model": "drafter", "dataset": "prompt set",
     "num_speculative_tokens": "N", "concurrency": "concurrency", "hardware": "hardware",
     "variant": "variant", "runner": "runner", "vllm_version": "vllm_version",
+    "request_rate": "request rate", "context_tokens": "context length",
 }  # fmt: skip
+_PERCENTILE_COLUMNS = {statistic.key: statistic for statistic in USUAL}
+_PACED_DATASET = re.compile(r"(?:(.+) at )?(\d{1,9}(?:\.\d{1,9})?) requests/s")
 _LOSSY_MARK = re.compile(r"(, )?rejection_sample_method=(\w+)$")
 _CONSTRAINED = '"(tools|response_format|structured_outputs)"'
 
@@ -66,6 +71,8 @@ def _facts_of(trace: Trace) -> dict[str, Any]:
         "target": header.model or "unknown",
         "dataset": _text(asked.get("prompt_set")),
         "concurrency": _whole(asked.get("concurrency")),
+        "request_rate": header.traffic and header.traffic.request_rate,
+        "context_tokens": header.traffic and header.traffic.context_tokens,
         "repeat": _whole(asked.get("repeat")),
         "variant": _text(asked.get("variant")),
         "per_position_acceptance": summary["per_position"] or None,
@@ -130,6 +137,7 @@ def _workload_of(trace: Trace, row: Mapping[str, Any]) -> Workload:
     return Workload(
         dataset=row["dataset"],
         concurrency=row["concurrency"],
+        request_rate=row["request_rate"],
         requests=row["requests"],
         failed=len(errors) - errors.null_count,
         input_tokens=int(np.nansum(prompt)) or None,
@@ -148,12 +156,10 @@ def run_of_import(run: Imported, name: str, inputs: tuple[str, ...], measured: I
     if "synthetic_acceptance_length" in run.speculative_config:
         key = "synthetic_acceptance_length"
         resolved[key] = run.speculative_config[key]
-    # A paced run is held back by its client, so it compares only with one paced alike.
-    pace = f"{load.request_rate:g} requests/s" if load.request_rate else None
     row = summary | {
         "target": run.model,
         "method": "baseline" if imported_figures.looks_like_baseline(run) else run.method,
-        "dataset": " at ".join(filter(None, [load.dataset, pace])) or None,
+        "request_rate": load.request_rate or None,
         "variant": run.variant,
         # A results table has no other place to keep it.
         "runner": None if run.served_by == VLLM else run.served_by,
@@ -211,7 +217,13 @@ def id_of_row(row: Mapping[str, Any], place: int) -> str:
 
 
 def run_of_row(row: Mapping[str, Any], id_: str, name: str, key: str) -> Run:
+    # Release 0.1 had no column for the rate, and exported it as part of the prompt set's name.
+    paced = _PACED_DATASET.fullmatch(row["dataset"] or "")
+    if paced and not row["request_rate"]:
+        row = {**row, "dataset": paced[1], "request_rate": float(paced[2])}
     columns = _known_columns(row)
+    if not row["request_rate"]:
+        columns.pop("request_rate", None)
     mark = _LOSSY_MARK.search(row["variant"] or "")
     variant = columns["variant"] = _LOSSY_MARK.sub("", row["variant"] or "")
     shares = row["per_position_acceptance"] or ()
@@ -239,13 +251,30 @@ def run_of_row(row: Mapping[str, Any], id_: str, name: str, key: str) -> Run:
         workload=Workload(dataset=row["dataset"], concurrency=row["concurrency"]),
         resolved={"rejection_sample_method": mark[2]} if mark else {},
         counts=counts,
+        distributions=_spreads_of(row),
         lacks=TABLE_LACKS,
     )
+
+
+def _spreads_of(row: Mapping[str, Any]) -> dict[str, Spread]:
+    stated: dict[str, dict[float, float]] = defaultdict(dict)
+    for key, (metric, percentile) in _PERCENTILE_COLUMNS.items():
+        if percentile and row[key]:
+            stated[MEAN_OF[metric]][percentile] = row[key]
+    spreads = {}
+    for name, values in stated.items():
+        median_ms, p99_ms = values.pop(50, None), values.pop(99, None)
+        spreads[name] = Spread(row[name], median_ms, p99_ms, tuple(values.items()))
+    return spreads
 
 
 def row_of(run: Run) -> dict[str, Any]:
     """The reverse of `run_of_row`. A lossy run is marked in its variant, to stay known as one."""
     row = {name: getattr(run, name) for name in _COLUMNS}
+    if run.distributions or run.times:
+        for key, statistic in _PERCENTILE_COLUMNS.items():
+            found = run.latency(statistic)
+            row[key] = found and found.ms
     if run.lossy and not methods.lossy({}, run.command):
         mark = f"rejection_sample_method={run.resolved.get('rejection_sample_method') or 'other'}"
         row["variant"] = ", ".join(filter(None, [run.variant, mark]))

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 
 from specviz import methods
 from specviz.formatting import short_name
-from specviz.runs.run import VLLM, Run, Setting
+from specviz.metrics.percentiles import Metric, Reading, RequestTimes, Statistic
+from specviz.runs.run import MEAN_OF, VLLM, Run, Setting
 from specviz.trace.model import Trace
 
 # These are tokens over something else: time, or steps.
@@ -103,6 +104,34 @@ class Cell:
         if figure in _TOKEN_RATES:
             return pooled_rate(values, runs)
         return fmean(values, _weights(runs, _MEAN_OVER.get(figure)))
+
+    @cached_property
+    def times(self) -> RequestTimes | None:
+        """The latencies of all its requests together, if every repeat has them."""
+        found = [run.times for run in self.runs if run.times]
+        if len(found) < len(self.runs):
+            return None
+        return found[0] if len(found) == 1 else RequestTimes.pooled(found)
+
+    def latency(self, statistic: Statistic) -> Reading | None:
+        """Return a latency's mean or percentile over the requests of all repeats.
+
+        Stated percentiles cannot be pooled, so of those the worst repeat's is taken.
+        """
+        if len(self.runs) == 1:
+            return self.first.latency(statistic)
+        if self.times and (pooled := self.times.latency(statistic)):
+            return pooled
+        readings = [found for run in self.runs if (found := run.latency(statistic))]
+        if not readings:
+            return None
+        if statistic.percentile is None and (mean_ms := self.mean(MEAN_OF[statistic.metric])):
+            return Reading(mean_ms, sum(one.requests or 0 for one in readings) or None, False)
+        return max(readings, key=lambda one: one.ms)
+
+    def goodput(self, limits: Mapping[Metric, float]) -> float | None:
+        """Return the requests a second that met every limit, over all repeats."""
+        return self.times and self.times.goodput(limits)
 
     def change_from_baseline(self, figure: str) -> float | None:
         """As a fraction of the baseline's figure: -0.2 is a fifth less."""

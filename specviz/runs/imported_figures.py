@@ -5,12 +5,15 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
 from specviz import methods
 from specviz.formatting import count_of
 from specviz.importers.imported import Imported, Tally, Window
 from specviz.importers.spec_config import resolved_by
 from specviz.metrics.counts import Counts, conditional_shares, ratio
 from specviz.metrics.draft_lengths import schedule_of, short_drafts_note
+from specviz.metrics.percentiles import RequestTimes
 from specviz.metrics.summary import by_verified_position
 
 # Without speculation each chunk is one token. Text that ends inside a character is held back.
@@ -74,6 +77,16 @@ def estimated_accepted_length(run: Imported) -> float | None:
     if not gap_ms or not token_ms or known or looks_like_baseline(run):
         return None
     return gap_ms / token_ms
+
+
+def request_times(run: Imported) -> RequestTimes | None:
+    """Return each request's latencies, where the source has them. Its gaps are not kept."""
+    if not run.speed.by_request:
+        return None
+    ttft_ms, e2e_ms, tokens = np.array(run.speed.by_request, float).T
+    tpot_ms = (e2e_ms - ttft_ms) / np.where(tokens > 1, tokens - 1, np.nan)
+    duration_s = run.speed.duration_s or 0.0
+    return RequestTimes(ttft_ms, tpot_ms, np.empty(0), e2e_ms, tokens <= 1, duration_s)
 
 
 def summarise(run: Imported) -> dict[str, Any]:

@@ -10,12 +10,19 @@ from typing import Any, Literal, NamedTuple
 from specviz.formatting import short_name
 from specviz.importers.imported import Imported, Kind, Spread, Window, Workload
 from specviz.methods import Lossy
+from specviz.metrics.client_times import times_of
 from specviz.metrics.counts import Counts
+from specviz.metrics.percentiles import Metric, Reading, RequestTimes, Statistic, reading
 from specviz.metrics.setup_diff import Setup
+from specviz.runs import imported_figures
 from specviz.trace.model import Trace
 
 UNKNOWN_MODEL, UNKNOWN_METHOD = "an unnamed model", "unknown"
 VLLM = "vLLM"
+# The field of `Run` that holds each latency's mean.
+MEAN_OF: dict[Metric, str] = {
+    "ttft": "ttft_ms", "tpot": "tpot_ms", "itl": "itl_round_ms", "e2el": "e2e_ms",
+}  # fmt: skip
 
 
 class Setting(NamedTuple):
@@ -25,10 +32,19 @@ class Setting(NamedTuple):
     dataset: str | None
     concurrency: int | None
     hardware: str | None
+    # Without a rate, each user sends a request as soon as the last is answered. With one,
+    # `concurrency` is only a cap.
+    request_rate: float | None = None
+    context_tokens: int | None = None
 
     @property
     def load(self) -> str:
-        parts = [self.dataset, self.concurrency and f"concurrency {self.concurrency}"]
+        parts = [
+            self.dataset,
+            self.context_tokens and f"{self.context_tokens:,} tokens of context",
+            self.request_rate and f"{self.request_rate:g} requests/s",
+            self.concurrency and f"concurrency {self.concurrency}",
+        ]
         return ", ".join(part for part in parts if part)
 
     @property
@@ -63,6 +79,8 @@ class Run:
     dataset: str | None = None
     concurrency: int | None = None
     hardware: str | None = None
+    request_rate: float | None = None
+    context_tokens: int | None = None
     method: str = UNKNOWN_METHOD
     draft_model: str | None = None
     num_speculative_tokens: int = 0
@@ -125,7 +143,34 @@ class Run:
 
     @cached_property
     def setting(self) -> Setting:
-        return Setting(self.target, self.dataset, self.concurrency, self.hardware)
+        return Setting(*(getattr(self, name) for name in Setting._fields))
+
+    @cached_property
+    def times(self) -> RequestTimes | None:
+        """Each request's latencies, which a trace and a detailed benchmark result hold."""
+        if self.trace:
+            return times_of(self.trace)
+        return self.imported and imported_figures.request_times(self.imported)
+
+    def latency(self, statistic: Statistic) -> Reading | None:
+        """Return a latency's mean or percentile: as its source states it, or from its requests."""
+        name = MEAN_OF[statistic.metric]
+        if statistic.percentile is None:
+            ms = getattr(self, name)
+        else:
+            ms = self.distributions.get(name, Spread()).percentiles_ms.get(statistic.percentile)
+        if ms is None:
+            return self.times and self.times.latency(statistic)
+        requests = None if self.requests is None else round(self.requests)
+        values = requests
+        if statistic.metric == "itl":
+            # Every round gives a gap. The tokens stand in where the rounds are not counted.
+            values = round(self.rounds or self.output_tokens or 0) or None
+        return reading(statistic, ms, requests, values)
+
+    def goodput(self, limits: Mapping[Metric, float]) -> float | None:
+        """Return the requests a second that met every limit, given in milliseconds."""
+        return self.times and self.times.goodput(limits)
 
     @cached_property
     def configuration(self) -> Configuration:

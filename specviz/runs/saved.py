@@ -89,6 +89,7 @@ class _Spread(TypedDict, total=False):
     mean_ms: _Amount
     median_ms: _Amount
     p99_ms: _Amount
+    others_ms: list[tuple[Annotated[float, Field(gt=0, lt=100)], _Amount]]
 
 
 class _Speed(TypedDict, total=False):
@@ -99,6 +100,7 @@ class _Speed(TypedDict, total=False):
     itl_round: _Spread
     itl_token: _Spread
     e2e: _Spread
+    by_request: list[tuple[_Amount, _Amount, _Count]]
 
 
 class _Notice(TypedDict):

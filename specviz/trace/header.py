@@ -79,6 +79,17 @@ class ClientLoad(BaseModel):
         return ClientLoad(**{name: max(value, theirs[name]) for name, value in self})
 
 
+class SentTraffic(BaseModel):
+    """How requests were paced and lengthened. Arrivals count from `start_s` on the run's clock."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    arrivals: Literal["poisson", "logged"] | None = None
+    request_rate: float | None = Field(default=None, gt=0)
+    start_s: float | None = None
+    context_tokens: Count | None = None
+
+
 class Excerpt(BaseModel):
     """Which requests of a run this file holds, by their numbers there, and how many it had."""
 
@@ -109,6 +120,7 @@ class Header(BaseModel):
     server_counters: Counters | None = None
     profiling: Profiling | None = None
     client: ClientLoad | None = None
+    traffic: SentTraffic | None = None
     excerpt: Excerpt | None = None
     redacted: bool = False
 

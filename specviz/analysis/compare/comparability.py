@@ -88,7 +88,7 @@ def incomparable(cell: Cell, other: Cell) -> list[str]:
 
 
 def _setting_gaps(cell: Cell, other: Cell) -> list[str]:
-    names = ("target", "prompt set", "concurrency", "hardware")
+    names = ("target", "prompt set", "concurrency", "hardware", "request rate", "context length")
     return [
         f"{name} ({_shown(name, ours)} against {_shown(name, theirs)})"
         for name, ours, theirs in zip(names, cell.setting, other.setting, strict=True)

@@ -40,7 +40,7 @@ _KEYS = {
     "Verified tokens": "spec_decode_verified_tokens",
     **{
         f"{figure} {metric} (ms)": f"{figure}_{metric}_ms".lower()
-        for figure in ("Mean", "Median", "P99")
+        for figure in ("Mean", "Median", "P25", "P50", "P75", "P90", "P95", "P99", "P99.9")
         for metric in ("TTFT", "TPOT", "ITL", "E2EL")
     },
 }

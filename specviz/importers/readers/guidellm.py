@@ -43,7 +43,8 @@ def _run(benchmark: Record, name: str, line: int) -> Imported:
             amount(at(figures, *path), scale) or None
             for path in (["mean"], ["median"], ["percentiles", "p99"])
         )
-        return Spread(mean, median, p99)
+        others = [(p, amount(at(figures, "percentiles", f"p{p}"), scale)) for p in (75, 90, 95)]
+        return Spread(mean, median, p99, tuple((float(p), ms) for p, ms in others if ms))
 
     config = benchmark.get("config") or benchmark.get("args")
     totals = benchmark.get("request_totals") or at(benchmark, "metrics", "request_totals")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal
 
 Kind = Literal["text", "setting", "count", "amount", "ratio", "fraction", "fractions", "flag"]
@@ -24,6 +26,18 @@ class Column:
         return _DTYPES.get(self.kind, "float64")
 
 
+def _percentile_columns() -> Iterator[Column]:
+    """The usual percentiles of each latency, named as `vllm bench serve` names them."""
+    for metric in ("ttft", "tpot", "itl", "e2el"):
+        for figure in ("median", "p90", "p95", "p99"):
+            figures = ("median", "p50") if figure == "median" else (figure,)
+            metrics = ("e2el", "e2e") if metric == "e2el" else (metric,)
+            names = []
+            for first, second in product(figures, metrics):
+                names += [f"{first}_{second}_ms", f"{second}_{first}_ms"]
+            yield Column(names[0], "amount", "ms", tuple(names[1:]))
+
+
 COLUMNS = {
     column.name: column
     for column in (
@@ -41,11 +55,11 @@ COLUMNS = {
         Column("concurrency", "setting", aliases=("max_concurrency",)),
         Column("repeat", "setting"),
         Column("variant", "text"),
-        Column("ttft_ms", "amount", "ms"),
-        Column("tpot_ms", "amount", "ms"),
+        Column("ttft_ms", "amount", "ms", ("mean_ttft_ms",)),
+        Column("tpot_ms", "amount", "ms", ("mean_tpot_ms",)),
         Column("itl_token_ms", "amount", "ms"),
-        Column("itl_round_ms", "amount", "ms"),
-        Column("e2e_ms", "amount", "ms"),
+        Column("itl_round_ms", "amount", "ms", ("mean_itl_ms",)),
+        Column("e2e_ms", "amount", "ms", ("mean_e2el_ms",)),
         Column("tokens_per_step", "ratio"),
         Column("step_ms", "amount", "ms"),
         Column("rounds", "count"),
@@ -57,6 +71,9 @@ COLUMNS = {
         Column("demonstration", "flag"),
         Column("command", "text"),
         Column("output_tokens", "count"),
+        Column("request_rate", "amount", aliases=("qps", "rps")),
+        Column("context_tokens", "setting", aliases=("context_length", "input_len", "isl")),
+        *_percentile_columns(),
     )
 }
 SPEEDS = ("output_tok_s", "speedup")

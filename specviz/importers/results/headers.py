@@ -32,7 +32,12 @@ _UNITS = {
 }
 _NAMES = {key_of(name): c for c in COLUMNS.values() for name in (c.name, *c.aliases)}
 # These mean a column only when a unit follows, as in "TTFT (s)" or "decode tok/s".
-_STEMS = {key_of(c.name.rpartition("_")[0]): c for c in COLUMNS.values() if c.unit in ("ms", "GiB")}
+_STEMS = {
+    key_of(name.rpartition("_")[0]): column
+    for column in COLUMNS.values()
+    if column.unit in ("ms", "GiB")
+    for name in (column.name, *column.aliases)
+}
 _STEMS |= dict.fromkeys(
     ("throughput", "speed", "decode", "generation", "output"), COLUMNS["output_tok_s"]
 )
