@@ -5,6 +5,7 @@ import streamlit as st
 from specviz.ui import address, shell, text
 from specviz.ui.compare import sections
 from specviz.ui.compare import verdict as compare_verdict
+from specviz.ui.compare.extend_form import extend_form
 from specviz.ui.compare.sweep_panel import sweep_form, sweep_progress
 from specviz.ui.sources import run_sets
 
@@ -15,14 +16,16 @@ top_row = run_sets.top_row()
 source = run_sets.pick_source(top_row, published=True)
 if source.sweep:
     sweep_progress(source.sweep)
-verdict = compare_verdict.pick_verdict(source)
-run_sets.settle(compare_verdict.run_keys(source, verdict))
-
-if verdict:
-    compare_verdict.show_answer(source, verdict)
-    sections.show_tabs(source, verdict)
     with top_row:
-        sections.show_menus(source, verdict)
+        extend_form(source.sweep)
+answer = compare_verdict.pick_answer(source)
+run_sets.settle(compare_verdict.run_keys(source, answer and answer.verdict))
+
+if answer:
+    compare_verdict.show_answer(source, answer)
+    sections.show_tabs(source, answer)
+    with top_row:
+        sections.show_menus(source, answer)
 elif source.sweep:
     text.headline("No cell has finished yet; the verdict will appear as they do.")
 else:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
+    import pandas as pd
     import plotly.graph_objects as go
 
     from specviz.export.notebook import Player
@@ -25,8 +26,8 @@ if TYPE_CHECKING:
 
 
 __all__ = [
-    "__version__", "advise", "compare", "diagnose", "figure", "figure_names", "load", "player",
-    "save", "summary",
+    "__version__", "advise", "compare", "diagnose", "estimate", "figure", "figure_names", "load",
+    "player", "save", "summary",
 ]  # fmt: skip
 
 
@@ -53,11 +54,21 @@ def load(path: Loadable, *, labels: Sequence[str] = ()) -> Any:
     return _runs(path, labels)
 
 
-def compare(runs: RunSet | Loadable, *, labels: Sequence[str] = ()) -> CompareResult:
-    """What `specviz compare` says: a verdict for each setting, and the figures behind it."""
+def compare(
+    runs: RunSet | Loadable,
+    *,
+    labels: Sequence[str] = (),
+    slo: Sequence[str] = (),
+    gpu_hour_price: float | None = None,
+) -> CompareResult:
+    """What `specviz compare` says: what to serve, and the figures behind it.
+
+    `slo` holds limits as `--slo` takes them, such as "p99_tpot_ms=40".
+    """
+    from specviz.analysis.compare.goals import Goals
     from specviz.results import CompareResult
 
-    return CompareResult.of(_runs(runs, labels))
+    return CompareResult.of(_runs(runs, labels), Goals.parse(slo, gpu_hour_price))
 
 
 def advise(runs: RunSet | Loadable, *, labels: Sequence[str] = ()) -> AdviceResult:
@@ -72,6 +83,36 @@ def diagnose(runs: RunSet | Loadable, *, labels: Sequence[str] = ()) -> Diagnose
     from specviz.results import DiagnoseResult
 
     return DiagnoseResult.of(_runs(runs, labels))
+
+
+def estimate(
+    runs: RunSet | Loadable,
+    method: str = "ngram",
+    n: Sequence[int] = (2, 4, 6, 8),
+    *,
+    lookup: str = "5",
+) -> pd.DataFrame:
+    """What `specviz estimate --json` prints, for n-gram lookup or suffix decoding.
+
+    The text is that of the first trace. Any other runs may give step costs.
+    """
+    import pandas as pd
+
+    from specviz.analysis.estimate import estimates
+    from specviz.errors import InputError
+    from specviz.export.estimates import estimates_json
+
+    loaded = _runs(runs)
+    if method == "draft_model":
+        raise InputError("A draft model needs an engine. Use `specviz estimate --draft`.")
+    if not loaded.traces:
+        raise InputError("An estimate needs a trace, and these files hold only totals.")
+    trace = loaded.traces[0]
+    settings = estimates.grid(
+        method, n, estimates.parse_lookups(lookup), estimates.runner_of(trace)
+    )
+    found = estimates.estimate(trace, settings)
+    return pd.DataFrame(estimates_json(found, loaded.by_trace[trace], loaded))
 
 
 def summary(trace: RunSet | Loadable) -> dict[str, Any]:
@@ -129,11 +170,14 @@ def save(
     size: str = "slide",
     theme: str | None = None,
     redact: bool = False,
+    slo: Sequence[str] = (),
+    gpu_hour_price: float | None = None,
 ) -> None:
     """What `specviz export` does, except that it never replaces a trace file."""
     import warnings
 
     from specviz import atomic
+    from specviz.analysis.compare.goals import Goals
     from specviz.errors import InputError
     from specviz.export import formats
     from specviz.export.options import Options
@@ -144,7 +188,8 @@ def save(
     # A trace does not know its file, which may be this one.
     if output.is_file() and holds_trace(output):
         raise InputError(f"Writing to {output} would replace a trace. Choose another name.")
-    options = Options(figure, requests, rounds, setting, rows, size, theme, redact)
+    goals = Goals.parse(slo, gpu_hour_price)
+    options = Options(figure, requests, rounds, setting, rows, size, theme, redact, goals)
     made = formats.make(formats.format_for(format, output), _runs(traces), options)
     formats.write(made, output)
     for warning in made.warnings:

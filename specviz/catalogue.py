@@ -63,6 +63,7 @@ class Target:
     amd_flags: tuple[str, ...]
     amd_env: Mapping[str, str] = field(hash=False)
     drafters: Mapping[str, Drafter] = field(hash=False)
+    differs_from_article: str = ""
 
     @property
     def methods(self) -> tuple[str, ...]:
@@ -161,6 +162,7 @@ def _target(entry: dict[str, Any]) -> Target:
         amd_flags=tuple(shlex.split(amd.get("flags", ""))),
         amd_env=amd.get("env", {}),
         drafters={method: _drafter(drafter) for method, drafter in drafters.items()},
+        differs_from_article=" ".join(entry.get("differs_from_article", "").split()),
     )
 
 

@@ -78,6 +78,10 @@ OTHER_METHODS: dict[str, Drafting] = {
 _OTHER_COLOUR = "#6B7A8F"
 # Stands for the method of a launch that names only a drafter, until vLLM has detected it.
 AUTO = "auto"
+SCHEDULE_KEY = "num_speculative_tokens_per_batch_size"
+# The least that vLLM gives --max-num-seqs on a GPU. A schedule's last N holds for larger batches.
+USUAL_BATCH_LIMIT = 256
+FIRST_WITH_SCHEDULES = (0, 24)
 
 
 def describe(name: str | None) -> Method:
@@ -91,6 +95,29 @@ def describe(name: str | None) -> Method:
     drafting = OTHER_METHODS.get(name, "unknown")
     needs_draft = name in ("eagle", "mlp_speculator", "medusa")
     return Method(name, name, _OTHER_COLOUR, name, drafting, needs_draft, 3, "")
+
+
+def why_no_schedule(
+    method: str, release: tuple[int, ...], data_parallel_size: int, adaptive: bool
+) -> str | None:
+    """Return why vLLM would not change N with the batch size, or None if it would.
+
+    `release` is vLLM's (major, minor), and empty where it is unknown.
+    """
+    if release and release < FIRST_WITH_SCHEDULES:
+        return (
+            "vLLM {}.{} is older than {}.{}, the first that is known to follow a schedule".format(
+                *release[:2], *FIRST_WITH_SCHEDULES
+            )
+        )
+    if data_parallel_size > 1:
+        return "vLLM drops a schedule under data parallelism (in 0.36, for MoE models only)"
+    if adaptive:
+        return "adaptive verification already shortens drafts by itself"
+    if method not in (*METHODS, "eagle", AUTO):
+        # In vLLM 0.32, suffix, ngram_gpu and medusa assert that N never changes.
+        return f"vLLM is not known to follow a schedule for {describe(method).label}"
+    return None
 
 
 def name_for(vllm_method: str, draft: str | None, *other_names: str | None) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from specviz.analysis.compare.comparison import advice_for, comparison_of
+from specviz.analysis.compare.goals import NO_GOALS, Goals
 from specviz.analysis.diagnosis import Finding, Severity, examine
 from specviz.export.comparison_json import advice_json, comparison_json
 from specviz.importers.results.table import parse_results
@@ -19,7 +20,8 @@ class CompareResult:
     """`verdicts` has a row for each setting, and `runs` one for each run with its repeats pooled.
 
     Their columns are the keys of `specviz compare --json`. `results` has a row for each repeat, as
-    `specviz compare -o` writes it.
+    `specviz compare -o` writes it. `plans` has a row for each recommendation, and `loads` one for
+    each load of each; its `plan` indexes `plans`.
     """
 
     sentences: list[str]
@@ -27,17 +29,23 @@ class CompareResult:
     verdicts: pd.DataFrame = field(repr=False)
     runs: pd.DataFrame = field(repr=False)
     results: pd.DataFrame = field(repr=False)
+    plans: pd.DataFrame = field(repr=False)
+    loads: pd.DataFrame = field(repr=False)
 
     @classmethod
-    def of(cls, runs: RunSet) -> CompareResult:
+    def of(cls, runs: RunSet, goals: Goals = NO_GOALS) -> CompareResult:
         comparison = comparison_of(runs)
-        found = comparison_json(comparison)
+        found = comparison_json(comparison, goals)
+        plans = found["plans"]
+        loads = [{"plan": i} | load for i, plan in enumerate(plans) for load in plan["loads"]]
         return cls(
             sentences=[verdict["sentence"] for verdict in found["verdicts"]],
             warnings=found["warnings"],
             verdicts=pd.DataFrame(found["verdicts"]),
             runs=pd.DataFrame(found["runs"]),
             results=comparison.results.copy(),
+            plans=pd.DataFrame(plans),
+            loads=pd.DataFrame(loads),
         )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from specviz.formatting import count_of
+from specviz.metrics import provenance
 from specviz.metrics.summary import counts_of
 from specviz.trace.model import Trace
 
@@ -12,6 +13,12 @@ def request_headline(trace: Trace, request: int) -> str:
     counts, span = counts_of(trace, request), trace.round_span(request)
     if counts is None:
         return f"The server sent {tokens}, and no counts for this request."
+    if provenance.estimate_label(trace.header):
+        return (
+            f"Estimate: the target would keep {counts.accepted:,} of "
+            f"{count_of(counts.drafted, 'drafted token')}, and write {tokens} in "
+            f"{count_of(span.stop - span.start, 'step')}."
+        )
     if not counts.rounds:
         return f"Nothing was drafted: the target made {tokens}, one a step."
     kept = f"The target kept {counts.accepted:,} of {count_of(counts.drafted, 'drafted token')}"

@@ -25,6 +25,7 @@ COMMANDS = {
     "compare": "what to serve, and whether it has fallen against a reference",
     "diagnose": "what is wrong with a run, and what to try next",
     "advise": "which N to serve, and which to measure next",
+    "estimate": "what n-gram, suffix or a draft model would do with a trace's text",
     "export": "write a run in another format",
 }
 EXAMPLES = """examples:

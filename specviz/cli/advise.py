@@ -53,6 +53,8 @@ def _title(advice: Advice) -> str:
         short_name(advice.target),
         f"{label} ({short_name(advice.draft_model)})" if advice.draft_model else label,
         advice.dataset,
+        advice.context_tokens and f"{advice.context_tokens:,} tokens of context",
+        advice.request_rate and f"{advice.request_rate:g} requests/s",
         advice.concurrency and f"concurrency {advice.concurrency}",
         advice.variant,
         advice.hardware,

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from specviz import catalogue
 from specviz.analysis.compare.comparison import Comparison, is_published
 from specviz.analysis.compare.crossover import crossovers
 from specviz.analysis.compare.regression import Regression
-from specviz.analysis.compare.verdict import Verdict, verdict_for
+from specviz.analysis.compare.verdict import Verdict
+from specviz.analysis.plan import wording
+from specviz.analysis.plan.serving import ServingPlan
 from specviz.cli.output import print_command, print_table, say
-from specviz.engine.recommended import launch_of
+from specviz.engine.recommended import launch_of_plan, why_plan_has_no_command
+from specviz.figures.compare import plan as plan_figures
 from specviz.figures.compare import tables
-from specviz.runs.run import VLLM
 
 
-def print_report(comparison: Comparison) -> None:
-    verdicts = [verdict_for(comparison, setting) for setting in comparison.settings]
-    for place, verdict in enumerate(verdicts):
+def print_report(comparison: Comparison, plans: Sequence[ServingPlan]) -> None:
+    for place, plan in enumerate(plans):
         if place:
             say("\n")
-        _print_setting(comparison, verdict)
-    if len(verdicts) > 1:
-        _table(tables.verdict_table(verdicts))
+        _print_plan(plan)
+        for verdict in plan.verdicts:
+            _print_load(comparison, plan, verdict)
+    if len(plans) > 1:
+        _table(tables.verdict_table([verdict for plan in plans for verdict in plan.verdicts]))
     for setting, text in crossovers(comparison).items():
         say(f"{setting.label}: {text}")
     if len(comparison.entries) == 2:
@@ -31,26 +36,37 @@ def print_report(comparison: Comparison) -> None:
         say(f"\nPublished by {catalogue.CREDIT.text}: {catalogue.CREDIT.url}")
 
 
-def _print_setting(comparison: Comparison, verdict: Verdict) -> None:
-    entries = comparison.at(verdict.setting)
-    say(verdict.sentence, "bold")
-    for line in (f"For {verdict.setting.label}.", *verdict.notes):
+def _print_plan(plan: ServingPlan) -> None:
+    scope = plan.verdicts[0].setting if len(plan.verdicts) == 1 else plan.scope
+    say(wording.sentence(plan), "bold")
+    for line in (f"For {scope.label}.", *wording.notes(plan)):
         say(line)
-    if launch := launch_of(verdict.serve):
+    if launch := launch_of_plan(plan):
         print_command(f"\n{launch.command}")
         say(launch.note)
-    elif verdict.serve and verdict.serve.first.served_by == VLLM and not verdict.serve.first.lossy:
-        say(
-            "No command can be written, since the files do not name the model, the method and "
-            "the drafter. Add what is missing with --set, such as --set draft=NAME."
-        )
+    elif why := why_plan_has_no_command(plan):
+        say(why)
+    _table(plan_figures.load_table(plan))
+    if by_n := plan_figures.n_table(plan):
+        _table(by_n)
+        say(plan_figures.N_TABLE_GUIDE)
+
+
+def _print_load(comparison: Comparison, plan: ServingPlan, verdict: Verdict) -> None:
+    entries = comparison.at(verdict.setting)
     say()
+    if not wording.rests_on_one_verdict(plan):
+        say(f"For {wording.load_name(verdict.setting)} alone", "bold")
+        say(" ".join([verdict.sentence, *verdict.notes]))
     for warning in comparison.warnings(verdict.setting):
         say(f"Warning: {warning}")
     for line in tables.correctness_lines(entries):
         say(line)
     for table in (tables.divergence_table, tables.speed_table, tables.latency_table):
         _table(table(entries))
+    _table(percentiles := tables.percentile_table(entries, plan.goals))
+    if note := tables.star_note(percentiles):
+        say(note)
     for place, (advice, found) in enumerate(comparison.advice(verdict.setting)):
         say(("" if place else "\n") + f"{found[0].cell.family}: {advice.note}")
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from specviz import atomic
-from specviz.cli.compare import print_notes
+from specviz.cli.compare import add_goal_options, goals_of, print_notes
 from specviz.cli.output import print_table, say, warn
 from specviz.cli.progress import status_line
 from specviz.cli.summary import add_label_option
@@ -50,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--size", choices=SIZES, default="slide", help="a 16:9 slide (default), or on paper")
     add("--theme", choices=PALETTES, help="default: light; HTML follows the reader's system")
     add("--redact", action="store_true", help="remove all text and token ids")
+    add_goal_options(parser)
 
 
 def _format_help() -> str:
@@ -109,6 +110,7 @@ def _options(given: argparse.Namespace, runs: RunSet) -> Options:
         size=given.size,
         theme=given.theme,
         redact=given.redact,
+        goals=goals_of(given),
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import math
 import shlex
 import signal
 from collections.abc import Callable, Iterator
@@ -20,13 +21,20 @@ from specviz.engine.endpoint import Endpoint, attach
 from specviz.engine.launch import LaunchedEngine
 from specviz.engine.spec import EngineSpec
 from specviz.errors import EngineError, InputError, describe_invalid
-from specviz.prompts import Sampling
+from specviz.prompts import Sampling, Traffic
 
 
 def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"needs a whole number of 1 or more, not {text!r}")
     return int(text)
+
+
+def above_zero(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"needs a number above 0, such as 2.5, not {text!r}")
 
 
 def add_engine_flags(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +50,9 @@ def add_engine_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def add_sampling_flags(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("sampling")
+    group = parser.add_argument_group(
+        "sampling (a flag also replaces a logged request's own value)"
+    )
     group.add_argument("--max-tokens", type=positive, metavar="T", help="default: 256")
     group.add_argument("--temperature", type=float, metavar="T", help="default: 0")
     group.add_argument("--top-p", type=float, metavar="P", help="default: the server's")
@@ -69,6 +79,17 @@ def make_sampling(fields: dict[str, Any]) -> Sampling:
         return Sampling(**fields)
     except ValidationError as error:
         raise InputError(f"A sampling setting is wrong: {describe_invalid(error)}.") from None
+
+
+def traffic_from(options: argparse.Namespace) -> Traffic:
+    try:
+        return Traffic(
+            request_rate=options.request_rate,
+            logged_arrivals=options.logged_arrivals,
+            context_tokens=options.context_length,
+        )
+    except ValidationError as error:
+        raise InputError(f"The load is not valid: {describe_invalid(error)}.") from None
 
 
 def spec_from(options: argparse.Namespace) -> EngineSpec:

@@ -16,14 +16,14 @@ from specviz.cli import options as shared
 from specviz.cli.output import say, warn
 from specviz.cli.progress import Count, Tell, status_line
 from specviz.cli.summary import print_summary
-from specviz.engine import environment, server_facts
+from specviz.engine import arrivals, context_length, environment, server_facts
 from specviz.engine.endpoint import Endpoint
 from specviz.engine.failures import describe_causes
 from specviz.engine.saving import Destination, Saved, SavedRecording
 from specviz.errors import EngineError, InputError
 from specviz.importers.prompts.sets import read_prompt_set
 from specviz.metrics import latency, provenance
-from specviz.prompts import Prompt, Sampling
+from specviz.prompts import Prompt, Sampling, Traffic, without_settings
 from specviz.wire import LEVELS
 
 EXAMPLES = """examples:
@@ -40,7 +40,9 @@ MOST_SUMMARISED_ROUNDS = 300_000
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--prompt", action="append", metavar="TEXT", help="repeatable")
-    source.add_argument("--prompts", metavar="FILE", help="a prompt set, or `builtin`")
+    source.add_argument(
+        "--prompts", metavar="FILE", help="a prompt set, a request log, a trace, or `builtin`"
+    )
     source.add_argument(
         "--watch", type=shared.positive, metavar="SECONDS",
         help="send nothing; record other clients' rounds on a server that shares them",
@@ -50,13 +52,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--limit", type=shared.positive, help="send only the first prompts")
     parser.add_argument(
-        "--concurrency", type=shared.positive, default=1, metavar="C", help="requests in flight"
+        "--concurrency", type=shared.positive, metavar="C",
+        help="requests in flight; default: 1, or no cap when arrivals are paced",
+    )  # fmt: skip
+    parser.add_argument(
+        "--request-rate", type=shared.above_zero, metavar="R",
+        help="requests a second, with Poisson arrivals",
+    )  # fmt: skip
+    parser.add_argument(
+        "--logged-arrivals", action="store_true",
+        help="send each prompt at its own logged time, scaled to --request-rate if that is given",
+    )  # fmt: skip
+    parser.add_argument(
+        "--context-length", type=shared.positive, metavar="TOKENS", help="pad prompts to this"
     )
     parser.add_argument(
         "--client-processes", type=shared.positive, metavar="P",
         help="processes that send the requests; default: one for every 128 in flight",
     )  # fmt: skip
-    parser.add_argument("--choices", type=shared.positive, default=1, help="answers to each prompt")
+    parser.add_argument("--choices", type=shared.positive, help="answers to each prompt")
     parser.add_argument(
         "--level",
         choices=LEVELS,
@@ -100,7 +114,12 @@ def _prompts(options: argparse.Namespace) -> list[Prompt]:
         extra["json_schema"] = _json_file(options.json_schema, dict, "a JSON schema, as an object")
     if options.tools:
         extra["tools"] = tuple(_json_file(options.tools, list, "a list of tools"))
-    return [prompt.model_copy(update=extra) for prompt in prompts[: options.limit]]
+    prompts = without_settings(prompts[: options.limit], _given_sampling(options))
+    return [prompt.model_copy(update=extra) for prompt in prompts]
+
+
+def _given_sampling(options: argparse.Namespace) -> dict[str, Any]:
+    return shared.given_sampling(options) | ({"n": options.choices} if options.choices else {})
 
 
 def _check_server(options: argparse.Namespace, endpoint: Endpoint) -> None:
@@ -128,6 +147,7 @@ def _record(
     options: argparse.Namespace,
     prompts: list[Prompt],
     sampling: Sampling,
+    traffic: Traffic,
     tell: Tell,
 ) -> Saved | None:
     total, done = sum(len(prompt.turns) for prompt in prompts), threading.Event()
@@ -148,10 +168,10 @@ def _record(
         if options.watch:
             recording.watch(options.watch)
         else:
-            recording.send(prompts, sampling, options.level, options.concurrency)
+            recording.send(prompts, sampling, options.level, options.concurrency, traffic=traffic)
         if options.kernels:
             timing.set()
-            recording.capture_kernels(prompts[: options.concurrency], sampling, options.level)
+            recording.capture_kernels(prompts[: options.concurrency or 1], sampling, options.level)
     finally:
         done.set()
         tell("Saving")
@@ -196,7 +216,14 @@ def run(options: argparse.Namespace) -> int:
     if options.watch and not options.url:
         raise InputError("--watch needs a running server. Give its address with --url.")
     prompts = _prompts(options)
-    sampling = shared.make_sampling(shared.given_sampling(options) | {"n": options.choices})
+    sampling = shared.make_sampling(_given_sampling(options))
+    traffic = shared.traffic_from(options)
+    if options.watch and traffic != Traffic():
+        raise InputError("--watch sends nothing, so it takes no rate, arrivals or context length.")
+    # Refuses prompts with no times before an engine is started for them.
+    arrivals.due_times(prompts, traffic)
+    if not traffic.paced:
+        options.concurrency = options.concurrency or 1
     atomic.check_writable(options.output)
     destination = Destination(options.output)
     spec = None if options.url else shared.spec_from(options)
@@ -213,6 +240,12 @@ def run(options: argparse.Namespace) -> int:
         header = {"name": options.name, "asked": asked}
         header |= {"method": options.method, "draft_model": options.draft} if not spec else {}
         model = None if spec else options.model
+        if traffic.context_tokens:
+            tell("Padding the prompts")
+            length = traffic.context_tokens
+            prompts, notes = context_length.padded(endpoint, prompts, sampling, length, model)
+            for note in notes:
+                warn(note)
         recording = SavedRecording(
             endpoint,
             destination,
@@ -221,7 +254,7 @@ def run(options: argparse.Namespace) -> int:
             profile=options.profile,
             client_processes=options.client_processes,
         )
-        saved = _record(recording, options, prompts, sampling, tell)
+        saved = _record(recording, options, prompts, sampling, traffic, tell)
     if destination.taken_by_another:
         warn(f"Another program wrote {options.output} meanwhile, so that file was left alone.")
     profiled = saved is not None and _profiled_as_asked(options, recording)

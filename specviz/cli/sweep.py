@@ -13,13 +13,14 @@ from typing import Any
 from specviz import atomic, paths
 from specviz.analysis.compare.comparison import comparison_of
 from specviz.cli import options as shared
-from specviz.cli.compare import print_comparison
+from specviz.cli.compare import add_goal_options, print_comparison, write_report
 from specviz.cli.output import print_command, print_json, print_table, say, warn
 from specviz.cli.progress import Count, status_line
 from specviz.engine import installation, presets
-from specviz.engine.sweep import creation, devices
+from specviz.engine.sweep import creation, devices, extending, starts
 from specviz.engine.sweep import folder as folders
 from specviz.engine.sweep.arguments import plan_fields
+from specviz.engine.sweep.model import Sweep
 from specviz.engine.sweep.plan import Plan, entry_of, make_plan
 from specviz.engine.sweep.runner import Runner
 from specviz.errors import InputError
@@ -33,16 +34,20 @@ EXAMPLES = """examples:
   specviz sweep --model Qwen/Qwen3-8B --method dflash -n 3-15 --advised \\
       --vary speculative.attention_backend=ROCM_ATTN,TRITON_ATTN
   specviz sweep plan.yaml --dry-run
-  specviz sweep qwen    # resume the sweep in that folder"""
+  specviz sweep --model Qwen/Qwen3-8B --method eagle3 -n 1-5 --prompts requests.jsonl \\
+      --request-rate 2,8,20 --slo p99_tpot_ms=40 --gpu-hour-price 2.5
+  specviz sweep qwen                    # resume the sweep in that folder
+  specviz sweep qwen --repeats 5 -n 9   # extend it"""
 
 _PLAIN = ("name", "model", "n", "concurrency", "prompts", "limit", "repeats", "warmup", "advised",
-          "reference")  # fmt: skip
-_OTHER = ("method", "draft", "env", "vary", "miniatures", "vllm_flags", "output", "dry_run")
+          "reference", "request_rate", "logged_arrivals", "context_length", "separate_starts",
+          "confirm", "slo", "gpu_hour_price")  # fmt: skip
+_OTHER = ("method", "draft", "env", "vary", "miniatures", "vllm_flags", "dry_run")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", nargs="?", type=Path, metavar="PLAN|FOLDER", help="a plan, or a sweep to resume")
+    add("source", nargs="?", type=Path, metavar="PLAN|FOLDER", help="a plan, or a sweep to go on")
     add("-o", "--output", type=Path, metavar="FOLDER", help="default: among the app's sweeps")
     add("--name", help="what the app calls this sweep")
     add("--dry-run", action="store_true", help="list the engine starts and cells; run nothing")
@@ -59,13 +64,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the load").add_argument
     add("--prompts", action="append", metavar="FILE", help="repeatable; default: builtin")
     add("--limit", type=shared.positive, help="prompts from each set, evenly spaced")
-    add("--concurrency", metavar="LIST", help="default: 1")
+    add("--concurrency", metavar="LIST", help="default: 1, or no cap when arrivals are paced")
+    add("--request-rate", metavar="LIST", help="requests a second, with Poisson arrivals")
+    add("--logged-arrivals", action="store_true", default=None,
+        help="send each prompt at its own logged time, scaled to any --request-rate")  # fmt: skip
+    add("--context-length", metavar="LIST", help="pad prompts to these tokens, such as 1k,8k")
     add("--repeats", type=shared.positive, help="default: 3")
     add("--warmup", type=int, metavar="WAVES", help="default: 1")
     add("--no-reference", dest="reference", action="store_false", default=None,
         help="leave out the baseline's untimed pass for probabilities")  # fmt: skip
     shared.add_sampling_flags(parser)
+    add_goal_options(parser)
     add = parser.add_argument_group("running").add_argument
+    add("--separate-starts", action="store_true", default=None, help="start an engine for each N")
+    add("--no-confirm", dest="confirm", action="store_false", default=None,
+        help="do not end by running the recommended command")  # fmt: skip
     add("--devices", metavar="0,1", help="use these GPUs, even if busy; default: the idle ones")
     add("--parallel", type=shared.positive, metavar="ENGINES", help="at most this many at once")
     add("--skip-checks", action="store_true", help="launch despite failed checks")
@@ -74,16 +87,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(vllm_flags=[])
 
 
-def _plan(options: argparse.Namespace) -> Plan:
+def _plan(options: argparse.Namespace, laid_over: Sweep | None) -> Plan:
+    """`laid_over` is a sweep from which all that the flags do not name is taken."""
     given = {name: value for name in _PLAIN if (value := getattr(options, name)) is not None}
     lab = presets.miniatures(paths.lab_dir()) if options.miniatures else []
     if options.miniatures and not lab:
         raise InputError(f"There are no miniatures in {paths.lab_dir()}. Run `make lab`.")
     fields = plan_fields(
-        options.source, given, shared.given_sampling(options), options.method or [],
-        options.draft or [], options.vllm_flags, options.env or [], options.vary or [],
+        None if laid_over else options.source, given, shared.given_sampling(options),
+        options.method or [], options.draft or [], options.vllm_flags, options.env or [],
+        options.vary or [],
     )  # fmt: skip
     fields["methods"] += [entry_of(spec) for spec in lab]
+    if laid_over:
+        if (options.repeats or laid_over.plan.repeats) < laid_over.plan.repeats:
+            raise InputError(
+                f"This sweep has {laid_over.plan.repeats} repeats already. --repeats is the total."
+            )
+        fields = extending.laid_over(laid_over.plan, fields)
     if not fields["methods"]:
         raise InputError("Name the methods to compare, such as --method eagle3,ngram.")
     plan = make_plan(fields, str(options.source or "The sweep"))
@@ -92,13 +113,18 @@ def _plan(options: argparse.Namespace) -> Plan:
     return plan
 
 
-def _propose(options: argparse.Namespace) -> creation.Proposal:
-    plan = _plan(options)
-    if not plan.flags and not any(entry.flags for entry in plan.methods):
+def _propose(
+    options: argparse.Namespace, held: Sweep | None, from_folder: bool
+) -> creation.Proposal:
+    """`held` is the sweep that the folder holds already."""
+    plan = _plan(options, held if from_folder else None)
+    if not (held or plan.flags or any(entry.flags for entry in plan.methods)):
         shared.offer_catalogue_flags(plan.model)
-    sets = [read_prompt_set(source) for source in dict.fromkeys(plan.prompts)]
+    # A folder keeps its own copy of the prompts, whose files may be gone.
+    sources = (options.prompts or []) if from_folder else plan.prompts
+    sets = [read_prompt_set(source) for source in dict.fromkeys(sources)]
     found = installation.find() if options.dry_run else installation.require()
-    proposal = creation.propose(plan, sets, found)
+    proposal = creation.propose(plan, sets, found, held)
     if not options.skip_checks:
         creation.check(proposal.sweep, found)
     for whole, used in zip(sets, proposal.prompt_sets, strict=True):
@@ -107,29 +133,33 @@ def _propose(options: argparse.Namespace) -> creation.Proposal:
     return proposal
 
 
-def _print_grid(proposal: creation.Proposal, as_json: bool) -> None:
-    sweep = proposal.sweep
-    engines: list[dict[str, Any]] = [
-        job.model_dump(exclude={"spec"})
-        | {"label": sweep.label(job), "command": job.spec.command()}
-        | {"cells": [cell.file for cell in sweep.cells(job)]}
-        for job in sweep.jobs
-    ]
+def _print_grid(sweep: Sweep, as_json: bool) -> None:
+    planned = starts.starts_of(sweep)
     if as_json:
-        return print_json({"engines": engines, "warnings": sweep.warnings})
+        engines: list[dict[str, Any]] = [
+            job.model_dump(exclude={"spec", "scopes"})
+            | {"label": sweep.label(job), "command": job.spec.command(), "start": start.id}
+            | {"cells": [cell.file for cell in sweep.cells(job)]}
+            for start in planned
+            for job in start.jobs
+        ]
+        commands = [{"id": start.id, "command": start.spec.command()} for start in planned]
+        return print_json({"engines": engines, "starts": commands, "warnings": sweep.warnings})
     # All but the commands is a comment, so that any part of this can be pasted into a shell.
-    for engine in engines:
-        against = "" if engine["baseline"] == engine["id"] else f", against {engine['baseline']}"
-        title = _as_comment(f"{engine['id']}: {engine['label']}{against}")
-        print_command(f"{title}\n{engine['command']}\n")
+    for start in planned:
+        baseline = start.jobs[0].baseline
+        against = "" if baseline == start.id else f", against {baseline}"
+        title = _as_comment(f"{start.id}: {starts.label_of(sweep, start)}{against}")
+        print_command(f"{title}\n{start.spec.command()}\n")
+    start_ids = starts.start_ids(sweep)
     rows = [
-        (cell.job.id, " ".join(sweep.label(cell.job).split()), cell.prompt_set.name,
-         cell.concurrency, "reference" if cell.reference else sweep.plan.repeats)
+        (start_ids[cell.job.id], " ".join(sweep.label(cell.job).split()), cell.prompt_set.name,
+         cell.load.text, "reference" if cell.reference else sweep.plan.repeats)
         for cell in sweep.all_cells() if not cell.repeat
     ]  # fmt: skip
     with contextlib.redirect_stdout(io.StringIO()) as table:
-        print_table(rows, ["engine", "serves", "prompts", "concurrency", "repeats"])
-    print_command(_as_comment(f"{table.getvalue()}\n{proposal.size}."))
+        print_table(rows, ["engine", "serves", "prompts", "load", "repeats"])
+    print_command(_as_comment(f"{table.getvalue()}\n{creation.size_of(sweep)}."))
     for warning in sweep.warnings:
         warn(_as_comment(f"Warning: {warning}"))
     return None
@@ -172,13 +202,20 @@ def _write_results(folder: Path) -> None:
     if not all(map(is_reference, comparison.runs.traces)):
         with atomic.replacing(folder / folders.RESULTS) as file:
             file.write(results_csv(comparison.results))
+        # A limit that no run can be held to is reported with the result.
+        with contextlib.suppress(InputError):
+            for name in folders.REPORTS:
+                write_report(comparison.runs, folders.read(folder).plan.goals, folder / name)
 
 
 def _conclude(folder: Path, as_json: bool) -> int:
     now = folders.status(folder, running=False)
     warn(f"{now.text}, in {folder}")
     concluded = now.done and not now.unfinished
-    wrong_output = concluded and print_comparison(folders.trace_paths(folder), as_json)
+    goals = folders.read(folder).plan.goals
+    wrong_output = concluded and print_comparison(folders.trace_paths(folder), goals, as_json)
+    if concluded and (folder / folders.REPORTS[0]).exists():
+        warn(f"The report is {folder / folders.REPORTS[0]}")
     for failure in now.failures:
         warn(failure.text + (f"\n  vLLM's log: {failure.log}" if failure.log.exists() else ""))
     if now.failures or now.unfinished:
@@ -203,19 +240,23 @@ def _look_in(options: argparse.Namespace) -> int:
 def run(options: argparse.Namespace) -> int:
     if options.status or options.cancel:
         return _look_in(options)
-    if options.source is not None and options.source.is_dir():
-        folder, sweep = options.source, folders.read(options.source)
-        changes = [getattr(options, name) is not None for name in _PLAIN]
-        changes += [getattr(options, name) for name in _OTHER]
-        if any(changes) or shared.given_sampling(options):
-            raise InputError(f"A sweep resumes as planned, so {sweep.name} takes no new settings.")
-    else:
-        proposal = _propose(options)
+    from_folder = options.source is not None and options.source.is_dir()
+    folder: Path | None = options.source if from_folder else options.output
+    if from_folder and options.output:
+        raise InputError(f"A sweep goes on in its own folder, {folder}. Leave out -o.")
+    held = None
+    if folder and (from_folder or (folder / folders.STATE).exists()):
+        held = folders.read(folder)
+    changes = [getattr(options, name) is not None for name in _PLAIN]
+    changes += [getattr(options, name) for name in _OTHER]
+    if folder is None or not from_folder or any(changes) or shared.given_sampling(options):
+        proposal = _propose(options, held, from_folder)
+        folder = folder or creation.new_folder(proposal.sweep)
         if options.dry_run:
-            _print_grid(proposal, options.json)
+            whole = creation.extended(held, proposal, folder) if held else proposal.sweep
+            _print_grid(whole, options.json)
             return 0
-        folder = options.output or creation.new_folder(proposal.sweep)
         creation.create(proposal, folder)
-        warn(f"{proposal.size}, in {folder}")
+        warn(f"{creation.size_of(folders.read(folder))}, in {folder}")
     _measure(folder.resolve(), options)
     return _conclude(folder, options.json)

@@ -135,10 +135,10 @@ class Client:
         found = self._session.cookie_jar.filter_cookies(URL(f"{self.endpoint.url}/v1/"))
         return {name: cookie.value for name, cookie in found.items()}
 
-    async def read(self, path: str, body: Any = None) -> bytes:
-        timeout = aiohttp.ClientTimeout(
-            sock_connect=streaming.CONNECT_S, sock_read=self._timeouts.call_s
-        )
+    async def read(self, path: str, body: Any = None, patient: bool = False) -> bytes:
+        """A `patient` call is one that waits for the model, and may take as long as a request."""
+        limit_s = self._timeouts.silence_s if patient else self._timeouts.call_s
+        timeout = aiohttp.ClientTimeout(sock_connect=streaming.CONNECT_S, sock_read=limit_s)
         request = self._session.request(
             "GET" if body is None else "POST",
             self.endpoint.url + path,
@@ -156,8 +156,8 @@ class Client:
     async def text(self, path: str, body: Any = None) -> str:
         return (await self.read(path, body)).decode(errors="replace")
 
-    async def call(self, path: str, body: Any = None) -> Any:
-        return self._decode(await self.text(path, body))
+    async def call(self, path: str, body: Any = None, patient: bool = False) -> Any:
+        return self._decode((await self.read(path, body, patient)).decode(errors="replace"))
 
     def _decode(self, text: str | bytes) -> Any:
         try:

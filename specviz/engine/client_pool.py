@@ -6,18 +6,20 @@ import asyncio
 import atexit
 import contextlib
 import dataclasses
+import itertools
 import math
 import os
 import pickle
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
 from specviz.engine import client
-from specviz.engine.client_process import CANCEL, Done, Job
+from specviz.engine.client_process import CANCEL, READY, Done, Job, Start
 from specviz.engine.users import Load
 from specviz.errors import SpecvizError
 from specviz.trace.builder import Event
@@ -26,6 +28,8 @@ from specviz.trace.builder import Event
 STREAMS_A_PROCESS = 128
 # How often a client looks at its clock, to see whether it is late.
 TICK_S = 0.01
+# Time for every client to hear that a paced run starts.
+_LEAD_S = 0.02
 _START = "from specviz.engine.client_process import main; main()"
 
 
@@ -51,20 +55,20 @@ class _ClientProcess:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def send(self, message: Job | str) -> None:
+    def send(self, message: Job | Start | str) -> None:
         assert self._process.stdin is not None
         # If it has died, `follow` says so.
         with contextlib.suppress(OSError):
             self._process.stdin.write(pickle.dumps(message))
             self._process.stdin.flush()
 
-    def follow(self, emit: Callable[..., None]) -> None:
+    def follow(self, emit: Callable[..., None], on_ready: Callable[[], None]) -> None:
         """Emits its events until its job is over. Raises what ended the job, if anything did."""
         assert self._process.stdout is not None
         failure = None
         while True:
             try:
-                message: list[Event] | Done = pickle.load(self._process.stdout)
+                message: list[Event] | Done | str = pickle.load(self._process.stdout)
             except (EOFError, pickle.UnpicklingError):
                 raise SpecvizError(
                     "One of the recorder's client processes died. If memory ran out, free some "
@@ -73,7 +77,10 @@ class _ClientProcess:
             if isinstance(message, Done):
                 break
             try:
-                emit(*message)
+                if message == READY:
+                    on_ready()
+                else:
+                    emit(*message)
             except Exception as error:
                 failure = failure or error
                 self.send(CANCEL)
@@ -118,13 +125,31 @@ def _shares(load: Load, count: int) -> Iterator[Load]:
         )
 
 
-async def send(server: client.Client, load: Load, count: int, emit: Callable[..., None]) -> None:
-    """`emit` is called on other threads. When this ends, however it ends, all has been emitted."""
+async def send(
+    server: client.Client,
+    load: Load,
+    count: int,
+    emit: Callable[..., None],
+    on_start: Callable[[float], None],
+) -> None:
+    """Send a load from `count` processes. When this ends, however it ends, all has been emitted.
+
+    `on_start` is told when a paced load begins. It and `emit` are called on other threads.
+    """
     processes = [_take() for _ in range(count)]
     loop, threads = asyncio.get_running_loop(), ThreadPoolExecutor(count)
+    ready = itertools.count(1)
+
+    def on_ready() -> None:
+        if next(ready) == count:
+            start = Start(time.perf_counter() + _LEAD_S)
+            for one in processes:
+                one.send(start)
+            on_start(start.at_s)
+
     for process, share in zip(processes, _shares(load, count), strict=True):
         process.send(Job(server.endpoint, server.cookies(), client.TIMEOUTS, share, TICK_S))
-    following = [loop.run_in_executor(threads, one.follow, emit) for one in processes]
+    following = [loop.run_in_executor(threads, one.follow, emit, on_ready) for one in processes]
     outcomes = asyncio.gather(*following, return_exceptions=True)
     try:
         await asyncio.wait(following, return_when=asyncio.FIRST_EXCEPTION)

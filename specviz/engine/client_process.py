@@ -2,6 +2,7 @@
 
 It has no other work, and almost no objects for the garbage collector, so its clock does not stall.
 It takes a `Job` or `CANCEL` on standard input, and answers with lists of events and then `Done`.
+For a paced job it first says `READY`, and waits for `Start`, so that all processes share one start.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import queue
 import sys
 import threading
 import time
+from collections.abc import Callable
 from typing import IO, Any, NamedTuple
 
 from specviz.engine.client import Timeouts, connect
@@ -28,11 +30,12 @@ else:
     # With asyncio's own loop, each chunk takes over twice the time.
     from uvloop import run
 
-CANCEL = "cancel"
+CANCEL, READY = "cancel", "ready"
 # A tick that is later than this is a stall.
 STALL_S = 0.005
 # A batch has a row for each answer, so with more users it is sent less often.
 _BATCH_S_A_USER, _LONGEST_BATCH_S = 0.001, 0.25
+_START_POLL_S = 0.001
 
 
 class Job(NamedTuple):
@@ -41,6 +44,17 @@ class Job(NamedTuple):
     timeouts: Timeouts
     load: Load
     tick_s: float
+
+
+class Start(NamedTuple):
+    at_s: float
+
+
+class _Orders:
+    """What the recorder has said since it gave a job. Another thread sets these."""
+
+    cancelled = False
+    start_s: float | None = None
 
 
 class Done(NamedTuple):
@@ -75,12 +89,18 @@ class _LoadMeter:
         return {"kind": "client_load", "fields": fields}
 
 
-async def _do(job: Job, outbox: Outbox, cancelled: threading.Event) -> None:
+async def _do(job: Job, outbox: Outbox, orders: _Orders, say: Callable[[Any], None]) -> None:
     async with connect(job.endpoint, job.timeouts, job.cookies) as client:
-        users = asyncio.create_task(Users(job.load, outbox).run(client))
+        if job.load.due_s is not None:
+            say(READY)
+            while orders.start_s is None:
+                if orders.cancelled:
+                    return
+                await asyncio.sleep(_START_POLL_S)
+        users = asyncio.create_task(Users(job.load, outbox).run(client, orders.start_s or 0.0))
         meter, gathered_s = _LoadMeter(job.tick_s), 0.0
         batch_s = min(job.load.concurrency * _BATCH_S_A_USER, _LONGEST_BATCH_S)
-        while not users.done() and not cancelled.is_set():
+        while not users.done() and not orders.cancelled:
             await asyncio.sleep(job.tick_s)
             now_s = meter.tick()
             if now_s - gathered_s >= batch_s:
@@ -94,16 +114,18 @@ async def _do(job: Job, outbox: Outbox, cancelled: threading.Event) -> None:
             users.result()
 
 
-def _read(stream: IO[bytes], jobs: queue.SimpleQueue[tuple[Job, threading.Event]]) -> None:
-    cancelled = threading.Event()
+def _read(stream: IO[bytes], jobs: queue.SimpleQueue[tuple[Job, _Orders]]) -> None:
+    orders = _Orders()
     try:
         while True:
             message = pickle.load(stream)
             if message == CANCEL:
-                cancelled.set()
+                orders.cancelled = True
+            elif isinstance(message, Start):
+                orders.start_s = message.at_s
             else:
-                cancelled = threading.Event()
-                jobs.put((message, cancelled))
+                orders = _Orders()
+                jobs.put((message, orders))
     finally:
         # The recorder is gone. Closing the connections makes the server drop their requests.
         os._exit(0)
@@ -120,22 +142,26 @@ def _write(stream: IO[bytes], messages: queue.SimpleQueue[bytes]) -> None:
 
 
 def main() -> None:
-    jobs: queue.SimpleQueue[tuple[Job, threading.Event]] = queue.SimpleQueue()
+    jobs: queue.SimpleQueue[tuple[Job, _Orders]] = queue.SimpleQueue()
     messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_read, args=(sys.stdin.buffer, jobs), daemon=True).start()
     threading.Thread(target=_write, args=(sys.stdout.buffer, messages), daemon=True).start()
-    outbox = Outbox(lambda events: messages.put(pickle.dumps(events)))
+
+    def say(message: object) -> None:
+        messages.put(pickle.dumps(message))
+
+    outbox = Outbox(say)
     while True:
-        job, cancelled = jobs.get()
+        job, orders = jobs.get()
         # The collector then passes over the modules and the prompts.
         gc.freeze()
         failure = None
         try:
-            run(_do(job, outbox, cancelled))
+            run(_do(job, outbox, orders, say))
         except Exception as error:
             cause = first_cause(error)
             bug = SpecvizError(f"A bug in specviz ended its client: {cause!r}")
             failure = cause if isinstance(cause, SpecvizError) else bug
         outbox.flush()
         gc.unfreeze()
-        messages.put(pickle.dumps(Done(failure)))
+        say(Done(failure))

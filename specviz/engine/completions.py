@@ -11,29 +11,26 @@ import msgspec
 from specviz.engine.client import Client, UnreachableError
 from specviz.engine.outbox import Outbox
 from specviz.errors import InputError
-from specviz.prompts import Message, Prompt, Sampling
+from specviz.prompts import Message, Prompt, Sampling, thinking_arguments
 
 _PASSED_ON = {"max_tokens", "temperature", "top_p", "top_k", "seed", "n", "stop", "ignore_eos"}
 
 
 def request_body(prompt: Prompt, messages: list[Message], sampling: Sampling) -> dict[str, Any]:
-    body = sampling.model_dump(include=_PASSED_ON, exclude_none=True)
+    settings = sampling.model_dump(include=_PASSED_ON) | prompt.settings
+    body = {name: value for name, value in settings.items() if value is not None}
     body |= {"stream": True, "stream_options": {"include_usage": True}, "return_token_ids": True}
     if prompt.json_schema is not None:
         schema = {"name": "answer", "schema": prompt.json_schema}
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    if prompt.token_ids:
+        return body | {"prompt": prompt.token_ids}
     if sampling.raw:
         return body | {"prompt": messages[-1]["content"]}
     if prompt.tools:
         body |= {"tools": prompt.tools, "tool_choice": prompt.tool_choice or "auto"}
     if sampling.thinking is not None:
-        # Qwen and Gemma templates read the first name, DeepSeek's and Kimi's the second, and
-        # MiniMax-M3's the third. A template ignores those that it does not know.
-        body["chat_template_kwargs"] = {
-            "enable_thinking": sampling.thinking,
-            "thinking": sampling.thinking,
-            "thinking_mode": "enabled" if sampling.thinking else "disabled",
-        }
+        body["chat_template_kwargs"] = thinking_arguments(sampling.thinking)
     return body | {"messages": messages}
 
 

@@ -15,16 +15,16 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from specviz import wire
-from specviz.engine import client_pool, profiling, server_facts, termination, token_names
+from specviz.engine import arrivals, client_pool, profiling, server_facts, termination, token_names
 from specviz.engine.client import Client, UnreachableError, connect
 from specviz.engine.endpoint import Endpoint
 from specviz.engine.follower import Follower
 from specviz.engine.server_facts import Server
 from specviz.engine.users import Load
 from specviz.errors import EngineError, InputError, SpecvizError, first_cause
-from specviz.prompts import Prompt, Sampling
+from specviz.prompts import Prompt, Sampling, Traffic, without_settings
 from specviz.trace.builder import Awaited, Builder, Event, Rows
-from specviz.trace.header import Counters
+from specviz.trace.header import Counters, SentTraffic
 from specviz.trace.journal import Journal
 from specviz.wire import LEVELS, Level
 
@@ -97,12 +97,17 @@ class Recording:
         prompts: Sequence[Prompt],
         sampling: Sampling,
         level: Level = "tokens",
-        concurrency: int = 1,
+        concurrency: int | None = 1,
         extra_body: dict[str, Any] | None = None,
         others: bool = False,
+        traffic: Traffic | None = None,
     ) -> None:
-        """A request that the server refuses is noted in `refusals`, and the rest go on."""
-        self._run(self._sending(prompts, sampling, concurrency, extra_body), level, others)
+        """Send prompts, with at most `concurrency` in flight. None sets no cap.
+
+        A request that the server refuses is noted in `refusals`, and the rest go on.
+        """
+        work = self._sending(prompts, sampling, concurrency, extra_body, traffic or Traffic())
+        self._run(work, level, others)
 
     def watch(self, seconds: float) -> None:
         """Records other clients' rounds, where the server's owner allows it."""
@@ -119,6 +124,7 @@ class Recording:
         spare = Recording(self._endpoint, model=self._model)
         spare._cancelled = self._cancelled
         long_enough = sampling.model_copy(update={"ignore_eos": True, "stop": ()})
+        prompts = without_settings(prompts, ("ignore_eos", "stop"))
         level = "tokens" if level == "off" else level
 
         async def work(client: Client, server: Server, level: Level) -> None:
@@ -127,7 +133,7 @@ class Recording:
                 asyncio.TaskGroup() as tasks,
             ):
                 if prompts and not capture.done():
-                    sending = spare._sending(prompts, long_enough, len(prompts))
+                    sending = spare._sending(prompts, long_enough, len(prompts), None, Traffic())
                     users = tasks.create_task(sending(client, server, level))
                     await asyncio.wait([capture, users], return_when=asyncio.FIRST_COMPLETED)
                     users.cancel()
@@ -143,17 +149,27 @@ class Recording:
         self,
         prompts: Sequence[Prompt],
         sampling: Sampling,
-        concurrency: int,
-        extra_body: dict[str, Any] | None = None,
+        concurrency: int | None,
+        extra_body: dict[str, Any] | None,
+        traffic: Traffic,
     ) -> Work:
         if sampling.raw and any(prompt.tools for prompt in prompts):
             raise InputError("Tools need a chat request. Turn raw completion off.")
-        users = min(concurrency, len(prompts))
+        due_s = arrivals.due_times(prompts, traffic)
+        users = min(concurrency or len(prompts), len(prompts))
         wanted = self._client_processes or client_pool.process_count(users * sampling.n)
         processes = max(1, min(wanted, users))
         # Enough for each process to send every turn.
         first = self._next_number
         self._next_number += processes * sum(len(prompt.turns) for prompt in prompts)
+
+        def describe_traffic(start_s: float | None) -> None:
+            sent = SentTraffic(request_rate=traffic.request_rate or arrivals.mean_rate(due_s))
+            sent.context_tokens = traffic.context_tokens
+            if traffic.paced:
+                sent.arrivals = "logged" if traffic.logged_arrivals else "poisson"
+                sent.start_s = start_s and round(start_s - self._origin_s, 6)
+            self._set(traffic=sent.model_dump())
 
         async def work(client: Client, server: Server, level: Level) -> None:
             load = Load(
@@ -165,9 +181,12 @@ class Recording:
                 wire.reader_tag(self._secret),
                 range(first, self._next_number),
                 self._origin_s,
+                None if due_s is None else dict(enumerate(due_s)),
             )
+            if traffic != Traffic():
+                describe_traffic(None)
             self._emit({"kind": "client_load", "fields": {"processes": processes}})
-            await client_pool.send(client, load, processes, self._from_client)
+            await client_pool.send(client, load, processes, self._from_client, describe_traffic)
 
         return work
 

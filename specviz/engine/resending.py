@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
-from typing import Any, NamedTuple
+from collections import Counter
+from typing import NamedTuple
 
 from specviz.errors import InputError
+from specviz.importers.prompts.recorded import prompts_of
 from specviz.prompts import Prompt, Sampling
 from specviz.trace.model import Trace
 
@@ -20,36 +22,16 @@ class Workload(NamedTuple):
     concurrency: int
 
 
-def _prompt(request: dict[str, Any], settings: dict[str, Any]) -> Prompt:
-    history = json.loads(request["messages"] or "[]")[:-1]
-    # A trace may come from anyone, and a picture's address in it would make the engine fetch that.
-    if not all(isinstance(message.get("content") or "", str) for message in history):
-        raise ValueError("a message is not text")
-    return Prompt(
-        turns=(request["prompt"],),
-        history=history,
-        category=request["category"],
-        id=request["prompt_id"],
-        json_schema=settings.get("json_schema"),
-        tools=settings.get("tools") or (),
-    )
-
-
 def workload_of(trace: Trace) -> Workload:
-    """The run's first prompts, with its concurrency, and the sampling of the first."""
+    """The run's first prompts, each with its own sampling, and the run's concurrency."""
     asked = trace.header.asked.get("concurrency")
     concurrency = min(asked, MOST_USERS) if isinstance(asked, int) and asked > 0 else 1
     table = trace.tables["requests"]
     own = table["prompt"].is_valid().to_numpy() & (trace.column("requests", "choice") == 0)
-    requests = [trace.request(row) for row in own.nonzero()[0][: MOST_A_USER * concurrency]]
-    if not requests:
+    rows = own.nonzero()[0][: MOST_A_USER * concurrency].tolist()
+    prompts = prompts_of(trace, "this run", Counter(), rows) if rows else []
+    if not prompts:
         raise InputError("This run holds no prompts of its own. Choose another run.")
-    try:
-        settings = [json.loads(request["sampling"] or "{}") for request in requests]
-        sampling = {k: v for k, v in settings[0].items() if k in Sampling.model_fields}
-        return Workload(list(map(_prompt, requests, settings)), Sampling(**sampling), concurrency)
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
-        raise InputError(
-            "This run's prompts are not plain text with valid settings, so they cannot be sent "
-            "again. Use `specviz record --profile`."
-        ) from None
+    asked = json.loads(trace.request(rows[0])["sampling"] or "{}")
+    sampling = Sampling(raw=bool(asked.get("raw")))
+    return Workload(prompts, sampling, concurrency)

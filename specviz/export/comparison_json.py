@@ -10,23 +10,30 @@ from specviz.analysis.compare.comparison import Comparison, JudgedCell
 from specviz.analysis.compare.contrast import Ratio
 from specviz.analysis.compare.correctness import Check
 from specviz.analysis.compare.crossover import crossovers
-from specviz.analysis.compare.verdict import verdict_for
-from specviz.engine.recommended import launch_of
+from specviz.analysis.compare.goals import NO_GOALS, Goals, meets
+from specviz.analysis.compare.verdict import Verdict
+from specviz.analysis.plan import wording
+from specviz.analysis.plan.serving import PlannedLoad, ServingPlan, plans_for
+from specviz.engine.recommended import launch_of, launch_of_plan, why_plan_has_no_command
 from specviz.figures.compare import tables
 from specviz.metrics import setup_diff
+from specviz.metrics.percentiles import percentiles_json
 from specviz.runs.run import UNKNOWN_METHOD, UNKNOWN_MODEL, Setting
 
 Json = dict[str, Any]
 
 
-def comparison_json(comparison: Comparison) -> Json:
+def comparison_json(comparison: Comparison, goals: Goals = NO_GOALS) -> Json:
     cells = comparison.runs.cells
+    plans = plans_for(comparison, goals)
+    verdicts = {verdict.setting: verdict for plan in plans for verdict in plan.verdicts}
     differences = None
     if all(cell.traces for cell in cells):
         differences = setup_diff.differences([cell.first.setup for cell in cells])
     return {
-        "verdicts": [_verdict(comparison, setting) for setting in comparison.settings],
-        "runs": list(map(_run, comparison.entries)),
+        "plans": list(map(_plan, plans)),
+        "verdicts": [_verdict(comparison, verdicts[setting]) for setting in comparison.settings],
+        "runs": [_run(entry, goals) for entry in comparison.entries],
         "crossovers": [s._asdict() | {"text": t} for s, t in crossovers(comparison).items()],
         "differences": differences,
         "warnings": [*comparison.runs.notes, *comparison.warnings()],
@@ -41,8 +48,60 @@ def _ratio(ratio: Ratio | None) -> Json:
     }
 
 
-def _verdict(comparison: Comparison, setting: Setting) -> Json:
-    verdict = verdict_for(comparison, setting)
+def _plan(plan: ServingPlan) -> Json:
+    launch, scope, highest = launch_of_plan(plan), plan.scope, plan.highest_load
+    return {
+        "target": scope.target,
+        "hardware": scope.hardware,
+        "dataset": scope.dataset,
+        "context_tokens": scope.context_tokens,
+        "outcome": plan.outcome,
+        "sentence": wording.sentence(plan),
+        "method": plan.method,
+        "draft_model": plan.cell and plan.cell.first.draft_model,
+        "variant": plan.cell and plan.cell.first.variant,
+        "schedule": plan.schedule,
+        "best_fixed_n": plan.choice.fixed_n if plan.choice and plan.schedule else None,
+        "command": launch and launch.command,
+        "gpus": plan.gpus,
+        "slo": {limit.statistic.key: limit.ms for limit in plan.goals.limits},
+        "highest_load": highest and _load_keys(highest.setting),
+        "loads": [_load(plan, load) for load in plan.loads],
+        "notes": [*wording.notes(plan), *filter(None, [why_plan_has_no_command(plan)])],
+        "not_measured": wording.not_measured(plan),
+    }
+
+
+def _load_keys(setting: Setting) -> Json:
+    return {"concurrency": setting.concurrency, "request_rate": setting.request_rate}
+
+
+def _load(plan: ServingPlan, load: PlannedLoad) -> Json:
+    option, own = load.option, load.confirmation
+    checks = option.checks if option else ()
+    return _load_keys(load.setting) | {
+        "num_speculative_tokens": load.n,
+        "batch_size": load.batch and load.batch.usual,
+        "output_tok_s": load.output_tok_s,
+        "speedup": load.speedup,
+        "gain": option and option.gain,
+        "gain_over_fixed_n": load.over_fixed,
+        "assumed": load.assumed,
+        "meets_slo": plan.meets_limits(load),
+        "latencies": {c.limit.statistic.key: c.reading and c.reading._asdict() for c in checks},
+        "goodput": plan.goodput_at(load),
+        "cost_per_million_tokens": plan.cost_at(load),
+        "confirmation": own
+        and {
+            "output_tok_s": own.throughput,
+            "gain": own.gain and own.gain.value,
+            "disagrees": load.disagrees,
+        },
+    }
+
+
+def _verdict(comparison: Comparison, verdict: Verdict) -> Json:
+    setting = verdict.setting
     launch, leader = launch_of(verdict.serve), verdict.leader
     kept = ("method", "variant", "best_n", "next_n", "may_lie_beyond", "note")
     return setting._asdict() | {
@@ -57,7 +116,7 @@ def _verdict(comparison: Comparison, setting: Setting) -> Json:
     }
 
 
-def _run(entry: JudgedCell) -> Json:
+def _run(entry: JudgedCell, goals: Goals) -> Json:
     cell, split = entry.cell, entry.split
     return {
         "label": cell.label,
@@ -76,6 +135,10 @@ def _run(entry: JudgedCell) -> Json:
         "break_even_length": split and split.break_even_length,
         **{name: None if entry.obstacle else cell.mean(name) for name in tables.LATENCIES},
         **{name: cell.mean(name) for name in setup_diff.OUTCOMES},
+        "n_schedule": cell.first.schedule,
+        "percentiles": {} if entry.obstacle else percentiles_json(cell.latency),
+        "meets_slo": meets(goals.check(cell)),
+        "goodput": goals.goodput(cell),
     }
 
 

@@ -15,7 +15,7 @@ from specviz.export.jsonl import jsonl_lines
 from specviz.export.options import Options
 from specviz.export.perfetto import perfetto_json
 from specviz.export.registry import RACE, TOKENS, Plot
-from specviz.export.report import report
+from specviz.export.report import html_report, report
 from specviz.export.results_csv import results_csv
 from specviz.export.speedscope import speedscope_json
 from specviz.export.spreadsheet import csv_lines
@@ -119,19 +119,30 @@ def _csv(subject: Subject) -> Output:
     return Output(csv_lines(_traces(subject), rows))
 
 
-_OF_A_PICTURE = ("figure", "requests", "rounds", "setting", "size", "theme")
+_OF_A_PICTURE = ("figure", "requests", "rounds", "setting", "size", "theme", "goals")
 FORMATS = {
     "html": Format(
-        "HTML, to present", ".html", "text/html", ("figure", "requests", "setting", "theme"), _html
+        "HTML, to present",
+        ".html",
+        "text/html",
+        ("figure", "requests", "setting", "theme", "goals"),
+        _html,
     ),
     "png": Format("PNG picture", ".png", "image/png", _OF_A_PICTURE, _still("png")),
     "svg": Format("SVG picture", ".svg", "image/svg+xml", _OF_A_PICTURE, _still("svg")),
     "gif": Format("Animated GIF", ".gif", "image/gif", _OF_A_PICTURE, _gif),
+    "report": Format(
+        "HTML report",
+        ".html",
+        "text/html",
+        ("setting", "goals"),
+        lambda subject: Output([html_report(subject).encode(errors="replace")]),
+    ),
     "markdown": Format(
         "Markdown report",
         ".md",
         "text/markdown",
-        ("requests", "setting"),
+        ("requests", "setting", "goals"),
         lambda subject: Output([report(subject).encode(errors="replace")]),
     ),
     "csv": Format("CSV table", ".csv", "text/csv", ("requests", "rows"), _csv),
@@ -181,6 +192,7 @@ def make(format_: str, given: RunSet | Loadable, options: Options) -> Output:
     for name, value in vars(replace(options, redact=False)).items():
         if name not in kind.takes and value != getattr(unset, name):
             others = ", ".join(key for key, other in FORMATS.items() if name in other.takes)
+            name = "limit or price" if name == "goals" else name
             raise InputError(f"For {format_}, no {name} can be chosen. That is for {others}.")
     return kind.make(Subject.of(given, options))
 

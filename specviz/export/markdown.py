@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from html import escape
 
 from specviz.figures import token_text
 
@@ -66,3 +67,8 @@ def table(rows: Sequence[Mapping[str, object]], as_code: Sequence[str] = ()) -> 
         return ""
     body = [line((code if k in as_code else prose)(v) for k, v in row.items()) for row in rows]
     return "\n".join([line(map(prose, rows[0])), line("---" for _ in rows[0]), *body])
+
+
+def folded(summary: str, inner: str) -> str:
+    """Return Markdown that is hidden until its summary is clicked, or "" if there is none."""
+    return inner and f"<details><summary>{escape(summary)}</summary>\n\n{inner}\n\n</details>"

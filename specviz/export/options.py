@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from specviz.analysis.compare.goals import NO_GOALS, Goals
 from specviz.errors import InputError
 from specviz.export.look import PALETTES, SIZES, Palette, Size
 
@@ -25,6 +26,7 @@ class Options:
     size: str = "slide"
     theme: str | None = None
     redact: bool = False
+    goals: Goals = NO_GOALS
 
     def __post_init__(self) -> None:
         _check("size", self.size, SIZES)

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 from specviz.formatting import short_name
+from specviz.runs.run_set import CONFIRMATION, IDLE, REFERENCE
 from specviz.trace.header import Header
 
 REDACTED = "[redacted]"
@@ -74,13 +75,15 @@ def _numbers(values: Any, names: Iterable[str]) -> dict[str, Any]:
 
 
 def _asked(asked: dict[str, Any], aliases: Aliases) -> dict[str, Any]:
-    kept = _numbers(asked, ("concurrency", "repeat"))
+    kept = _numbers(asked, ("concurrency", "repeat", "started_at_n"))
     kept["sampling"] = _numbers(asked.get("sampling"), _SAMPLING)
     kept["prompt_set"] = aliases.of("prompt set", asked.get("prompt_set"))
     for name in ("variant", "baseline_variant"):
         if name in asked:
             kept[name] = aliases.of("variant", asked[name])
-    return kept | ({"purpose": "reference"} if asked.get("purpose") == "reference" else {})
+    if asked.get("purpose") in (REFERENCE, IDLE, CONFIRMATION):
+        kept["purpose"] = asked["purpose"]
+    return kept
 
 
 def public_setup(resolved: dict[str, Any]) -> dict[str, Any]:

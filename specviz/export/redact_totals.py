@@ -24,7 +24,8 @@ def redact_runs(runs: RunSet) -> RunSet:
     """The same runs, repeats and baselines, with stand-ins for names. The notes are left out."""
     aliases = Aliases()
     redacted = [_redacted(run, aliases) for run in runs]
-    return RunSet(redacted, [redact(trace, aliases) for trace in runs.references], [])
+    trials = [_redacted(run, aliases) for run in runs.trials]
+    return RunSet(redacted, [redact(trace, aliases) for trace in runs.references], [], trials)
 
 
 def _redacted(run: Run, aliases: Aliases) -> Run:

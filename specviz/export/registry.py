@@ -19,8 +19,10 @@ from specviz.errors import InputError
 from specviz.export.subject import Subject, names, names_of
 from specviz.figures import acceptance, profile
 from specviz.figures.compare import cost, load, published, speed
+from specviz.figures.compare.plan import plan_by_load
 from specviz.figures.explore import rounds
 from specviz.figures.profile import profilers
+from specviz.formatting import short_name
 from specviz.runs.run import Setting
 from specviz.trace.model import Trace
 
@@ -64,6 +66,12 @@ def _of_setting(draw: Callable[[Comparison, Setting], go.Figure], across: str = 
         return Plot(draw(comparison, setting), [*names(runs), *(loads if len(loads) == 1 else ())])
 
     return drawn
+
+
+def _plan(subject: Subject) -> Plot:
+    setting = subject.setting
+    figure = plan_by_load(subject.comparison, setting, subject.options.goals)
+    return Plot(figure, [short_name(setting.target), setting.any_load.load])
 
 
 def _curves(subject: Subject) -> tuple[Curve, list[Curve]]:
@@ -122,6 +130,7 @@ FIGURES: dict[str, Draw] = {
     "speedup-split": _of_setting(cost.speedup_split),
     "speedup-by-concurrency": _of_setting(load.speedup_against_concurrency, "concurrency"),
     "throughput-by-user-speed": _of_setting(load.throughput_against_user_speed, "concurrency"),
+    "gain-by-load": _plan,
     "kv-cache": _of_setting(cost.kv_cache_room),
     "weights": _of_setting(cost.weights_memory),
     PUBLISHED: lambda _: Plot(published.published_speedups(), []),

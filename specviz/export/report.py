@@ -1,19 +1,17 @@
-"""A Markdown report, to paste into an issue."""
+"""A report on one run or several: as Markdown to paste into an issue, or as HTML to keep."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from specviz import catalogue, methods
-from specviz.analysis.compare.comparison import Comparison, is_published
-from specviz.analysis.compare.verdict import verdict_for
+from specviz import methods
 from specviz.analysis.diagnosis import Finding, examine
 from specviz.analysis.diagnosis.finding import SEVERITY_WORDS
-from specviz.engine.recommended import launch_of
-from specviz.export.markdown import bullets, code, fenced, prose, table
+from specviz.export.document import Bullets, Heading, Text, as_html, as_markdown
+from specviz.export.markdown import bullets, code, fenced, folded, prose, table
 from specviz.export.subject import Subject
-from specviz.figures.compare import tables
+from specviz.export.tuning_report import tuning_report
 from specviz.figures.measures import kept_shares, measure_rows
 from specviz.formatting import UNKNOWN, count_of, number, one_line, percent, short_name
 from specviz.importers.imported import Imported
@@ -22,14 +20,12 @@ from specviz.metrics.draft_lengths import n_label
 from specviz.metrics.summary import counts_of, summarise
 from specviz.redaction import scrub
 from specviz.runs import imported_figures
-from specviz.runs.run import Setting
 from specviz.trace.header import Header
 from specviz.trace.model import Trace
 from specviz.version import __version__
 
 # GitHub refuses a comment of over 65,536 characters.
-_MOST_REQUESTS, _MOST_SETTINGS, _MOST_FINDINGS, _PROMPT_CHARACTERS = 10, 8, 12, 80
-_MOST_NOTES = 30
+_MOST_REQUESTS, _MOST_FINDINGS, _PROMPT_CHARACTERS = 10, 12, 80
 
 
 def report(subject: Subject) -> str:
@@ -38,10 +34,30 @@ def report(subject: Subject) -> str:
     elif len(subject.runs) == 1 and subject.runs[0].imported:
         sections = _of_imported(subject.runs[0].imported)
     else:
-        sections = _of_comparison(subject)
-    redacted = " Text and token ids were redacted." if subject.options.redact else ""
-    closing = f"Written by specviz {__version__}.{redacted}"
+        sections = iter([as_markdown(tuning_report(subject, with_figures=False))])
+    closing = _closing(subject)
     return "\n\n".join(filter(None, [*sections, *_diagnosis(subject), closing])) + "\n"
+
+
+def html_report(subject: Subject) -> str:
+    """The report on a comparison, with its figures, as one file that needs no network."""
+    found = examine(subject.runs)
+    findings = [
+        f"{group[0].title}. {group[0].evidence} {group[0].action}" for group in found.groups
+    ]
+    blocks = [
+        *tuning_report(subject, with_figures=True),
+        Heading("Diagnosis"),
+        Text(found.headline),
+        Bullets(findings[:_MOST_FINDINGS]),
+        Text(_closing(subject), "fine"),
+    ]
+    return as_html(f"What to serve: {subject.setting.any_load.label}", blocks)
+
+
+def _closing(subject: Subject) -> str:
+    redacted = " Text and token ids were redacted." if subject.options.redact else ""
+    return f"Written by specviz {__version__}.{redacted}"
 
 
 def _heading(found: Mapping[str, Any]) -> str:
@@ -67,13 +83,9 @@ def _measures(found: Mapping[str, Any]) -> Iterator[str]:
         ])  # fmt: skip
 
 
-def _folded(summary: str, inner: str) -> str:
-    return inner and f"<details><summary>{summary}</summary>\n\n{inner}\n\n</details>"
-
-
 def _setup(settings: Mapping[str, Any]) -> str:
     rows = [{"Setting": name, "Value": scrub(str(value))[:200]} for name, value in settings.items()]
-    return _folded("Set-up", table(rows, as_code=("Setting", "Value")))
+    return folded("Set-up", table(rows, as_code=("Setting", "Value")))
 
 
 def _of_trace(trace: Trace) -> Iterator[str]:
@@ -107,7 +119,7 @@ def _requests(trace: Trace) -> str:
             "Ended by": facts["finish_reason"] or UNKNOWN,
         })  # fmt: skip
     summary = f"The first {len(rows)} of {count:,} requests" if count > len(rows) else "Requests"
-    return _folded(summary, table(rows, as_code=["Prompt"]))
+    return folded(summary, table(rows, as_code=["Prompt"]))
 
 
 def _of_imported(run: Imported) -> Iterator[str]:
@@ -119,32 +131,6 @@ def _of_imported(run: Imported) -> Iterator[str]:
     yield _setup(run.speculative_config | run.resolved)
 
 
-def _of_comparison(subject: Subject) -> Iterator[str]:
-    comparison = subject.comparison
-    settings = comparison.settings if subject.options.setting is None else [subject.setting]
-    for setting in settings[:_MOST_SETTINGS]:
-        yield from _of_setting(comparison, setting)
-    if rest := settings[_MOST_SETTINGS:]:
-        yield f"Left out: {count_of(len(rest), 'more setting')}. `--setting` chooses one."
-    yield bullets(subject.runs.notes[:_MOST_NOTES])
-    if is_published([entry.cell for entry in comparison.entries]):
-        yield f"Published by {prose(catalogue.CREDIT.text)}: <{catalogue.CREDIT.url}>"
-
-
-def _of_setting(comparison: Comparison, setting: Setting) -> Iterator[str]:
-    verdict, entries = verdict_for(comparison, setting), comparison.at(setting)
-    yield "## " + prose(setting.label + ("" if setting.hardware else ", unknown hardware"))
-    yield prose(" ".join([verdict.sentence, *verdict.notes]))
-    yield bullets([*comparison.warnings(setting), *tables.correctness_lines(entries)])
-    yield table(tables.speed_table(entries))
-    quoted = ("After", "Baseline wrote", "It wrote")
-    yield table(tables.divergence_table(entries), as_code=quoted)
-    yield _folded("Latency", table(tables.latency_table(entries)))
-    if launch := launch_of(verdict.serve):
-        yield prose(launch.note)
-        yield fenced(scrub(launch.command), "bash")
-
-
 def _diagnosis(subject: Subject) -> Iterator[str]:
     found = examine(subject.runs)
     several = not subject.single and len(subject.comparison.settings) > 1
@@ -154,7 +140,7 @@ def _diagnosis(subject: Subject) -> Iterator[str]:
     if rest := found.groups[_MOST_FINDINGS:]:
         yield f"`specviz diagnose` gives {count_of(len(rest), 'more finding')}."
     gaps = [f"{', '.join(rules)}: {need}." for need, rules in found.unchecked.items()]
-    yield _folded("Rules that were not checked, and the data that each needs", bullets(gaps))
+    yield folded("Rules that were not checked, and the data that each needs", bullets(gaps))
 
 
 def _finding(group: list[Finding]) -> str:

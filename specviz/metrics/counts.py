@@ -161,7 +161,8 @@ def count_rounds(rounds: Mapping[str, ArrayLike], n: int | None = None) -> Count
     """`rounds` maps each of COUNT_COLUMNS to its values; a DataFrame of rounds will do."""
     counted = is_counted(rounds)
     drafted, verified, accepted = (
-        np.asarray(rounds[name], np.int64)[counted] for name in ("drafted", "verified", "accepted")
+        np.asarray(rounds[name])[counted].astype(np.int32)
+        for name in ("drafted", "verified", "accepted")
     )
     width = max(n or 0, int(verified.max(initial=0)))
     return Counts(

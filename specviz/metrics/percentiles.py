@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, cast
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -19,6 +20,7 @@ METRICS: dict[Metric, str] = {
     "itl": "time between rounds",
     "e2el": "end-to-end time",
 }
+TOO_FEW = "* From too few requests to be more than the slowest few: a p99 takes 100, and a p90 10."
 _KEY = re.compile(r"(mean|median|p(\d{1,2}(?:\.\d{1,3})?))_(ttft|tpot|itl|e2el?)(?:_ms)?")
 
 
@@ -53,6 +55,10 @@ class Statistic(NamedTuple):
         return f"{self._figure}_{self.metric}_ms"
 
     @property
+    def short_label(self) -> str:
+        return f"{self._figure} {self.metric.upper()}"
+
+    @property
     def label(self) -> str:
         return f"{self._figure} {METRICS[self.metric]}"
 
@@ -67,6 +73,12 @@ class Reading(NamedTuple):
     ms: float
     requests: int | None
     too_few: bool
+
+
+def percentiles_json(read: Callable[[Statistic], Reading | None]) -> dict[str, dict[str, Any]]:
+    """Return each usual percentile that is known, under a key such as "p99_tpot_ms"."""
+    found = {statistic.key: read(statistic) for statistic in USUAL}
+    return {key: {"ms": one.ms, "too_few": one.too_few} for key, one in found.items() if one}
 
 
 def requests_needed(percentile: float) -> int:
@@ -103,15 +115,22 @@ class RequestTimes:
         columns = {name: np.concatenate([getattr(run, name) for run in runs]) for name in names}
         return cls(**columns, duration_s=sum(run.duration_s for run in runs))
 
+    @cached_property
+    def _known(self) -> dict[Metric, np.ndarray]:
+        columns = {metric: getattr(self, metric) for metric in METRICS}
+        return {metric: np.sort(one[np.isfinite(one)]) for metric, one in columns.items()}
+
     def latency(self, statistic: Statistic) -> Reading | None:
-        values = getattr(self, statistic.metric)
-        values = values[np.isfinite(values)]
+        values = self._known[statistic.metric]
         if not len(values):
             return None
         if statistic.percentile is None:
             ms = values.mean()
         else:
-            ms = np.percentile(values, statistic.percentile)
+            # As np.percentile does, on values that are sorted already.
+            place = (len(values) - 1) * statistic.percentile / 100
+            below, above = values[math.floor(place)], values[math.ceil(place)]
+            ms = below + (above - below) * (place % 1)
         return reading(statistic, float(ms), len(self.e2el), len(values))
 
     def goodput(self, limits: Mapping[Metric, float]) -> float | None:

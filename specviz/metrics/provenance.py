@@ -51,7 +51,15 @@ def demonstration_note(header: Header) -> str | None:
     return f"This run uses {' and '.join(used)}: it {DEMONSTRATION}." if used else None
 
 
+def estimate_label(header: Header) -> str | None:
+    """Return the setting whose rounds were worked out from a text, or None for a real run."""
+    label = header.resolved.get("estimate")
+    return str(label) if label else None
+
+
 def caption(header: Header) -> str:
+    if setting := estimate_label(header):
+        return f"{short_name(header.model)} · {setting} · estimated on recorded text, not measured"
     engine = [f"vLLM {header.resolved.get('vllm_version') or ''}".strip()]
     if runner := header.resolved.get("runner"):
         engine.append(f"{runner} runner")
@@ -72,6 +80,11 @@ def limits(trace: Trace) -> list[str]:
     from specviz.metrics import client_times
 
     header, found = trace.header, client_times.notes(trace)
+    if estimate_label(header):
+        found.append(
+            "These rounds are an estimate: no engine ran them. The text is as it was recorded, and "
+            "the drafts are those that this method would have made of it."
+        )
     if header.level == "off":
         found.append(
             "Recorded without the probe, so rejected drafts, probabilities and step times are "

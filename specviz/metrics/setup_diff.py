@@ -67,6 +67,11 @@ def _flattened(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
             yield f"{prefix}{name}", value if isinstance(value, str) else json.dumps(value)
 
 
+def flags_of(command: str | None) -> dict[str, Any]:
+    """Return each flag of a command as it was spelled, with its value."""
+    return _command_parts(command)[0]
+
+
 def _command_parts(command: object) -> tuple[dict[str, Any], dict[str, str]]:
     """The flags, and the variables set before the program."""
     try:

@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from specviz.metrics import provenance
 from specviz.metrics.caching import per_trace
-from specviz.metrics.client_times import latency_of
+from specviz.metrics.client_times import latency_of, times_of
 from specviz.metrics.counts import COUNT_COLUMNS, Counts, count_rounds, emitted_per_step
 from specviz.metrics.draft_lengths import schedule_of, short_drafts_note
+from specviz.metrics.percentiles import percentiles_json
 from specviz.metrics.timing import decode_cost
 from specviz.trace.columns import lengths
 from specviz.trace.model import Trace
@@ -67,6 +68,12 @@ def by_verified_position(counts: Counts | None) -> dict[str, Any]:
 
 def summarise(trace: Trace) -> dict[str, Any]:
     """What `specviz summary --json` prints. Unknown values are None."""
+    times = times_of(trace)
+    return main_figures(trace) | {"percentiles": percentiles_json(times.latency) if times else {}}
+
+
+def main_figures(trace: Trace) -> dict[str, Any]:
+    """The summary without its percentiles, which take a sort of every gap between chunks."""
     header, counts, cost = trace.header, counts_of(trace), decode_cost(trace)
     notes = [provenance.demonstration_note(header), *provenance.limits(trace)]
     notes.append(short_drafts_note(counts))
@@ -84,6 +91,7 @@ def summarise(trace: Trace) -> dict[str, Any]:
         "tokens_per_step": tokens_per_step(trace),
         "decode_step_ms": cost.step_ms if cost else None,
         **asdict(latency_of(trace)),
+        "request_rate": header.traffic and header.traffic.request_rate,
         "complete": header.complete,
         "problems": provenance.warnings(header),
         "notes": [note for note in notes if note],

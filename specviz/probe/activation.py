@@ -1,7 +1,7 @@
 """Adds the probe to vLLM in this process, for the plugin and `specviz serve` alike.
 
-Two things change: an API server gains one middleware, and an engine gains one method. The
-middleware calls that method as the server starts, which arms the workers. So a process that
+Two things change: an API server gains one middleware, and an engine gains two methods. The
+middleware calls one of them as the server starts, which arms the workers. So a process that
 serves no HTTP, such as `vllm bench` or an offline `LLM`, is never probed.
 """
 
@@ -34,6 +34,7 @@ def turn_on() -> None:
     if hasattr(EngineCore, engine_core.START_CALL):
         return
     setattr(EngineCore, engine_core.START_CALL, engine_core.start_probe)
+    setattr(EngineCore, engine_core.DIAL_CALL, engine_core.dial)
     original = AsyncEngineArgs.from_cli_args.__func__
 
     # Every server passes its parsed flags through here, before it starts any other process.

@@ -15,6 +15,7 @@ from specviz import wire
 from specviz.probe import ptrace
 
 START_CALL = "specviz_start"
+DIAL_CALL = "specviz_dial"
 
 
 class Settings(TypedDict):
@@ -50,6 +51,21 @@ def start_probe(core: Any, settings: Settings) -> str | None:
     problems = [answer["problem"] for answer in answers if "problem" in answer]
     # The rank that records is in the last pipeline stage, so the last problem is the likeliest.
     return problems[-1] if problems else "None of its workers is the one that samples."
+
+
+def dial(core: Any, n: int) -> str | None:
+    """Make the engine draft `n` tokens at every batch size. Return the reason if it cannot.
+
+    This becomes a method of vLLM's `EngineCore`. It overwrites the list from which the scheduler
+    reads the N of each batch size, which exists when the engine was started with a schedule.
+    """
+    by_batch_size = getattr(core.scheduler, "dynamic_sd_lookup", None)
+    if not by_batch_size:
+        return "vLLM's scheduler holds no schedule of N by batch size."
+    if not 0 <= n <= core.vllm_config.speculative_config.num_speculative_tokens:
+        return f"N={n} is not within the N that the engine was started with."
+    by_batch_size[1:] = [n] * (len(by_batch_size) - 1)
+    return None
 
 
 def worker_call(settings: Settings) -> Callable[[Any], dict[str, Any]]:

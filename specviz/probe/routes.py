@@ -23,6 +23,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from specviz import wire
 from specviz.probe import profiling
+from specviz.probe.engine_core import DIAL_CALL
 from specviz.token_bytes import token_bytes
 from specviz.version import __version__
 from specviz.wire import json_records, spool
@@ -82,6 +83,9 @@ class ProbeRoutes:
             ("POST", f"{wire.ROUTE}/profile"): self._profile,
             ("POST", f"{wire.ROUTE}/profile/stop"): self._stop_profile,
         }
+        if os.environ.get(wire.DIAL_VARIABLE) == "1":
+            # It changes how every client is served, so only a sweep's own engine has this route.
+            self._routes["POST", wire.DIAL_ROUTE] = self._dial
         logging.getLogger("uvicorn.access").addFilter(
             lambda entry: wire.ROUTE not in entry.getMessage()
         )
@@ -164,6 +168,11 @@ class ProbeRoutes:
     async def _stop_profile(self, request: Request) -> dict[str, Any]:
         profiling.ask_to_stop(self._folder, wire.reader_tag((await request.json())["secret"]))
         return {}
+
+    async def _dial(self, request: Request) -> dict[str, Any]:
+        n = int((await request.json())["n"])
+        core = request.app.state.engine_client.engine_core
+        return {"problem": await core.call_utility_async(DIAL_CALL, n)}
 
     async def _tokens(self, request: Request) -> dict[str, Any]:
         ids = [int(token) for token in (await request.json())["ids"][:MAX_TOKENS_A_CALL]]

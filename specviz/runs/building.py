@@ -23,7 +23,7 @@ from specviz.metrics import setup_diff
 from specviz.metrics.caching import per_trace
 from specviz.metrics.counts import Counts, length_from_shares, ratio
 from specviz.metrics.percentiles import USUAL
-from specviz.metrics.summary import counts_of, summarise
+from specviz.metrics.summary import counts_of, main_figures
 from specviz.metrics.timing import decode_cost
 from specviz.runs import imported_figures
 from specviz.runs.run import MEAN_OF, VLLM, Run
@@ -65,7 +65,7 @@ def run_of_trace(trace: Trace, name: str, key: str) -> Run:
 
 @per_trace
 def _facts_of(trace: Trace) -> dict[str, Any]:
-    header, summary, cost = trace.header, summarise(trace), decode_cost(trace)
+    header, summary, cost = trace.header, main_figures(trace), decode_cost(trace)
     asked, resolved = header.asked, header.resolved
     row: dict[str, Any] = summary | {
         "target": header.model or "unknown",
@@ -86,6 +86,9 @@ def _facts_of(trace: Trace) -> dict[str, Any]:
     if "baseline_variant" in asked and header.method != "baseline":
         wanted = _text(asked["baseline_variant"])
     setup = setup_diff.setup_of(header)
+    if asked.get("started_at_n"):
+        # A start that serves several N may raise this limit, to a size that no batch reaches.
+        setup["max_num_seqs"] = setup.get("--max-num-seqs", setup.get("max_num_seqs", ""))
     setup["prompts"], prompts_id = _prompts_of(trace)
     # The first request is there from the start of a recording, however long that goes on.
     first = trace.tables["requests"].select(["request_id", "sent_s"])[:1].to_pylist()
@@ -271,6 +274,7 @@ def _spreads_of(row: Mapping[str, Any]) -> dict[str, Spread]:
 def row_of(run: Run) -> dict[str, Any]:
     """The reverse of `run_of_row`. A lossy run is marked in its variant, to stay known as one."""
     row = {name: getattr(run, name) for name in _COLUMNS}
+    row |= dict.fromkeys(_PERCENTILE_COLUMNS)
     if run.distributions or run.times:
         for key, statistic in _PERCENTILE_COLUMNS.items():
             found = run.latency(statistic)

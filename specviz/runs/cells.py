@@ -10,6 +10,7 @@ from statistics import fmean
 
 from specviz import methods
 from specviz.formatting import short_name
+from specviz.metrics.draft_lengths import n_label
 from specviz.metrics.percentiles import Metric, Reading, RequestTimes, Statistic
 from specviz.runs.run import MEAN_OF, VLLM, Run, Setting
 from specviz.trace.model import Trace
@@ -74,7 +75,7 @@ class Cell:
 
     @property
     def label(self) -> str:
-        return f"{self.family}, N={self.n}" if self.n else self.family
+        return f"{self.family}, {n_label(self.n, self.first.schedule)}" if self.n else self.family
 
     @cached_property
     def demonstration(self) -> bool:
@@ -88,6 +89,11 @@ class Cell:
     @property
     def command(self) -> str | None:
         return next((run.command for run in self.runs if run.command), None)
+
+    @property
+    def shared_a_start(self) -> bool:
+        """Whether it was measured on an engine that a sweep turned from one N to another."""
+        return any(trace.header.asked.get("started_at_n") for trace in self.traces)
 
     def values(self, figure: str) -> list[float]:
         """The figure of each run that has it. `figure` names a field of `Run`."""
@@ -131,7 +137,7 @@ class Cell:
 
     def goodput(self, limits: Mapping[Metric, float]) -> float | None:
         """Return the requests a second that met every limit, over all repeats."""
-        return self.times and self.times.goodput(limits)
+        return self.times.goodput(limits) if self.times else None
 
     def change_from_baseline(self, figure: str) -> float | None:
         """As a fraction of the baseline's figure: -0.2 is a fifth less."""

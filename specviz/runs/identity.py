@@ -90,6 +90,13 @@ def with_one_name_for_each_thing(runs: Sequence[Run]) -> list[Run]:
     return [renamed.get(run, run) for run in runs]
 
 
+def named_like(others: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
+    """Return `others` without copies, under the names that `runs` have for the same things."""
+    if not others:
+        return []
+    return with_one_name_for_each_thing([*runs, *without_copies(others)[0]])[len(runs) :]
+
+
 def _stem(dataset: str) -> str:
     return _FILE_ENDING.sub("", dataset.casefold())
 

@@ -12,6 +12,7 @@ from specviz.importers.imported import Imported, Kind, Spread, Window, Workload
 from specviz.methods import Lossy
 from specviz.metrics.client_times import times_of
 from specviz.metrics.counts import Counts
+from specviz.metrics.draft_lengths import Schedule, schedule_of
 from specviz.metrics.percentiles import Metric, Reading, RequestTimes, Statistic, reading
 from specviz.metrics.setup_diff import Setup
 from specviz.runs import imported_figures
@@ -36,6 +37,11 @@ class Setting(NamedTuple):
     # `concurrency` is only a cap.
     request_rate: float | None = None
     context_tokens: int | None = None
+
+    @property
+    def any_load(self) -> Setting:
+        """The same setting without its concurrency and rate. One server has to serve them all."""
+        return self._replace(concurrency=None, request_rate=None)
 
     @property
     def load(self) -> str:
@@ -150,7 +156,7 @@ class Run:
         """Each request's latencies, which a trace and a detailed benchmark result hold."""
         if self.trace:
             return times_of(self.trace)
-        return self.imported and imported_figures.request_times(self.imported)
+        return imported_figures.request_times(self.imported) if self.imported else None
 
     def latency(self, statistic: Statistic) -> Reading | None:
         """Return a latency's mean or percentile: as its source states it, or from its requests."""
@@ -160,17 +166,13 @@ class Run:
         else:
             ms = self.distributions.get(name, Spread()).percentiles_ms.get(statistic.percentile)
         if ms is None:
-            return self.times and self.times.latency(statistic)
+            return self.times.latency(statistic) if self.times else None
         requests = None if self.requests is None else round(self.requests)
         values = requests
         if statistic.metric == "itl":
             # Every round gives a gap. The tokens stand in where the rounds are not counted.
             values = round(self.rounds or self.output_tokens or 0) or None
         return reading(statistic, ms, requests, values)
-
-    def goodput(self, limits: Mapping[Metric, float]) -> float | None:
-        """Return the requests a second that met every limit, given in milliseconds."""
-        return self.times and self.times.goodput(limits)
 
     @cached_property
     def configuration(self) -> Configuration:
@@ -182,6 +184,11 @@ class Run:
     @property
     def speculates(self) -> bool:
         return self.method != "baseline"
+
+    @property
+    def schedule(self) -> Schedule | None:
+        """The N of each batch size, for a run whose N was not fixed."""
+        return schedule_of(self.resolved)
 
     @property
     def steps(self) -> float | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import PurePath
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _Result = TypeVar("_Result")
+REFERENCE, IDLE, CONFIRMATION = "reference", "idle", "confirmation"
 
 
 def load(given: RunSet | Loadable, labels: Sequence[str] = ()) -> RunSet:
@@ -35,15 +36,20 @@ def load(given: RunSet | Loadable, labels: Sequence[str] = ()) -> RunSet:
     inputs, defaults = apply_options(inputs_of(given), labels)
     names = _distinct_names(inputs)
     runs, notes = imported_runs(inputs, names, defaults)
-    references: list[Run] = []
+    # By a sweep's purpose for them, the recordings that stand outside the comparison.
+    aside: dict[str, list[Run]] = {REFERENCE: [], IDLE: [], CONFIRMATION: []}
     for one in inputs:
         name = names[one.key]
         if isinstance(one.content, Trace):
             run = run_of_trace(one.content, name, one.key)
-            (references if is_reference(one.content) else runs).append(run)
+            aside.get(purpose_of(one.content), runs).append(run)
         elif not isinstance(one.content, list):
             runs += _rows_of(one.content, one, name, defaults)
             notes += [f"{name}: {note}" for note in one.content.attrs.get("notes", ())]
+    trials = [*aside[IDLE], *aside[CONFIRMATION]]
+    if not any(run.speculates for run in runs):
+        runs, trials = [*runs, *trials], []
+    references = aside[REFERENCE]
     if not runs:
         runs, references = references, []
     places = {one.key: place for place, one in enumerate(inputs)}
@@ -55,7 +61,7 @@ def load(given: RunSet | Loadable, labels: Sequence[str] = ()) -> RunSet:
     # Again, since an exported table holds the variants that were given just now.
     runs = identity.without_restated_rows(runs)
     passes = [run.trace for run in references if run.trace]
-    return RunSet(runs, passes, [*notes, *copies, *repeats])
+    return RunSet(runs, passes, [*notes, *copies, *repeats], identity.named_like(trials, runs))
 
 
 def _rows_of(table: pd.DataFrame, given: Input, name: str, defaults: Labels) -> Iterator[Run]:
@@ -66,23 +72,45 @@ def _rows_of(table: pd.DataFrame, given: Input, name: str, defaults: Labels) -> 
         yield run_of_row(label_row(row, own, defaults), id_of_row(row, place), name, given.key)
 
 
+def purpose_of(trace: Trace) -> str:
+    """Return why a sweep made this trace, or "" for an ordinary measurement."""
+    return str(trace.header.asked.get("purpose") or "")
+
+
 def is_reference(trace: Trace) -> bool:
     """Whether a trace is a sweep's untimed baseline pass, which only supplies probabilities."""
-    return trace.header.asked.get("purpose") == "reference"
+    return purpose_of(trace) == REFERENCE
 
 
 class RunSet:
     """Runs, with their repeats pooled into `cells` and each cell given its baseline.
 
-    `references` are a sweep's untimed passes, which count as runs only when there is no other.
-    `notes` says what the loader assumed or left out.
+    `references` are a sweep's untimed passes. `trials` are its runs at N=0 and its confirmations,
+    which only a serving plan reads. Both count as runs when they are given alone. `notes` says
+    what the loader assumed or left out.
     """
 
-    def __init__(self, runs: list[Run], references: list[Trace], notes: list[str]) -> None:
-        self.runs, self.references, self.notes = runs, references, notes
+    def __init__(
+        self,
+        runs: list[Run],
+        references: list[Trace],
+        notes: list[str],
+        trials: Sequence[Run] = (),
+    ) -> None:
+        self.runs, self.references, self.notes, self.trials = runs, references, notes, trials
         self.cells = cells_of(runs)
         match_baselines(self.cells)
         self._derived: dict[Callable[[RunSet], Any], Any] = {}
+
+    def trial_cells(self, purpose: str) -> list[Cell]:
+        """Return the trials of one purpose, with repeats pooled and baselines matched."""
+        by_command = defaultdict(list)
+        for run in self.trials:
+            if run.trace and purpose_of(run.trace) == purpose:
+                by_command[run.command].append(run)
+        cells = [cell for runs in by_command.values() for cell in cells_of(runs)]
+        match_baselines([*cells, *(cell for cell in self.cells if not cell.speculates)])
+        return cells
 
     def __repr__(self) -> str:
         return f"<RunSet of {count_of(len(self), 'run')}>"

@@ -7,6 +7,7 @@ publishes them together.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -119,6 +120,18 @@ def select(
         note_choice()
 
     return st.selectbox(label, options, format_func=format_func, key=key, on_change=on_change)
+
+
+def text_input(label: str, name: str, key: str, default: str = "", **look: Any) -> str:
+    """Draw a text box that is kept in the address under `name`. Emptied, it stays empty."""
+    asked = get(name)
+    st.session_state[key] = default if asked is None else asked
+
+    def changed() -> None:
+        typed = st.session_state[key].strip()
+        edit(**{name: None if typed == default else typed})
+
+    return str(st.text_input(label, key=key, on_change=changed, **look))
 
 
 def note_choice() -> None:

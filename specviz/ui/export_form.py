@@ -10,6 +10,7 @@ from typing import Any
 import plotly.graph_objects as go
 import streamlit as st
 
+from specviz.analysis.compare.goals import Goals
 from specviz.export import formats, registry
 from specviz.export.formats import FORMATS, Output
 from specviz.export.look import PALETTES, SIZES
@@ -27,7 +28,7 @@ _PICTURES = ("png", "svg", "gif")
 _OF_ANY_RUNS = ("markdown", "csv")
 _OF_ONE_RUN = ("specviz", "perfetto", "speedscope")
 # These need no browser and nothing that a trace may lack, so one click is enough.
-_ALWAYS_POSSIBLE = ("markdown", "csv", "jsonl", "specviz")
+_ALWAYS_POSSIBLE = ("report", "markdown", "csv", "jsonl", "specviz")
 _OWN = {
     TOKENS: "The answer, token by token",
     RACE: "The race",
@@ -37,13 +38,19 @@ _OWN = {
 
 
 def export_form(
-    runs: RunSet | Sequence[Trace], figures: Figures, request: int | None, about: str, key: str
+    runs: RunSet | Sequence[Trace],
+    figures: Figures,
+    request: int | None,
+    about: str,
+    key: str,
+    report: tuple[RunSet, Goals] | None = None,
 ) -> None:
     traces = runs.traces if isinstance(runs, RunSet) else runs
     first = ["png", "svg", "html"] if figures else []
     offered = list(
         dict.fromkeys([*first, *(FORMATS if traces else ()), *(_OF_ANY_RUNS if runs else ())])
     )
+    offered = [name for name in offered if name != "report"] + (["report"] if report else [])
     format_ = st.selectbox(
         "Format", offered, format_func=lambda name: FORMATS[name].label, key=f"{key}/format"
     )
@@ -62,6 +69,8 @@ def export_form(
         # Totals have no requests or tokens to choose from.
         only_traces = len(traces) == len(given)
         choice = _pick_part(format_, shown, traces, request, key) if only_traces else {}
+        if report and format_ in ("report", "markdown"):
+            given, choice["goals"] = report
         choice["redact"] = st.checkbox(
             "Redact",
             help="Remove all text and token ids. Counts and times stay.",

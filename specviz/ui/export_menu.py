@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 import plotly.graph_objects as go
 import streamlit as st
 
+from specviz.analysis.compare.goals import Goals
 from specviz.runs.run_set import RunSet
 from specviz.trace.model import Trace
 
@@ -20,14 +21,16 @@ def export_menu(
     request: int | None = None,
     key: str = "export",
     about: str = "",
+    report: tuple[RunSet, Goals] | None = None,
 ) -> None:
     """`figures` maps a title to the function that draws it, and `request` is the one in view.
 
     A picture of a figure names the traces' models and methods; with no traces, it says `about`.
+    `report` holds the runs and the goals of a report, where it covers more than `runs`.
     """
     if runs or figures:
         with st.container(width="content"):
-            _menu(runs, figures or {}, request, about, key)
+            _menu(runs, figures or {}, request, about, key, report)
 
 
 @st.fragment
@@ -37,6 +40,7 @@ def _menu(
     request: int | None,
     about: str,
     key: str,
+    report: tuple[RunSet, Goals] | None,
 ) -> None:
     popover = st.popover("Export", icon=":material/download:", key=key, on_change="rerun")
     if popover.open:
@@ -44,4 +48,4 @@ def _menu(
         from specviz.ui.export_form import export_form
 
         with popover, st.container(width=_WIDTH_PX):
-            export_form(runs, figures, request, about, key)
+            export_form(runs, figures, request, about, key, report)

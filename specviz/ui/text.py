@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from html import escape
 from typing import Literal
@@ -55,3 +55,16 @@ def showing_errors() -> Iterator[None]:
         notice(str(error), "error")
     except OSError as error:
         notice(f"{error.filename or 'A file'}: {error.strerror or error}", "error")
+
+
+def table(rows: Sequence[Mapping[str, str]]) -> None:
+    """As HTML, since `st.table` reads cells as Markdown and `st.dataframe` clips them."""
+
+    def line(tag: str, cells: Iterable[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    body = "".join(line("td", row.values()) for row in rows)
+    st.html(
+        f'<div class="sv-table" tabindex="0"><table><thead>{line("th", rows[0])}</thead>'
+        f"<tbody>{body}</tbody></table></div>"
+    )

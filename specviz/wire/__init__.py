@@ -17,12 +17,14 @@ from typing import Literal, NamedTuple, get_args
 PROTOCOL = 1
 ROUTE = "/specviz/v1"
 FRAMES_ROUTE = f"{ROUTE}/frames"
+DIAL_ROUTE = f"{ROUTE}/draft-length"
 TAG_ARGUMENT = "specviz_tag"
 MAX_DRAFTS = 1024
 # The parts of a step that are timed.
 PHASES = ("prepare", "verify", "sample", "draft", "probe")
 SPOOL_VARIABLE = "SPECVIZ_SPOOL"
 SHARE_VARIABLE = "SPECVIZ_SHARE_ROUNDS"
+DIAL_VARIABLE = "SPECVIZ_DIAL"
 SERVER_VARIABLE = "SPECVIZ_SERVER_PID"
 SPY_VARIABLE = "SPECVIZ_PY_SPY"
 KERNELS_VARIABLE = "SPECVIZ_KERNELS"

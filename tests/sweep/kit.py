@@ -11,7 +11,8 @@ GPU = Installation("python", "0.32.0")
 
 
 def plan_of(**fields):
-    return make_plan({"model": "org/target", "methods": ["ngram"], "repeats": 2} | fields)
+    usual = {"model": "org/target", "methods": ["ngram"], "repeats": 2}
+    return make_plan(usual | {"separate_starts": True, "confirm": False} | fields)
 
 
 def jobs_of(installation=GPU, **fields):

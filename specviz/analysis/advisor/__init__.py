@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from specviz.analysis.advisor.long_drafts import ends_too_long
+from specviz.analysis.advisor.long_drafts import ends_too_long, exceeded_block
 from specviz.analysis.advisor.speedup_model import Prediction, estimate
 from specviz.analysis.advisor.sweep_lines import Line, sweep_lines
 from specviz.errors import InputError
@@ -38,6 +38,8 @@ class Advice:
     may_lie_beyond: bool
     demonstration: bool
     note: str
+    request_rate: float | None = None
+    context_tokens: int | None = None
 
 
 def advise(cells: Iterable[Cell]) -> list[Advice]:
@@ -64,7 +66,7 @@ def _advice(line: Line) -> Advice:
     estimates = _estimates(line)
     measured = {point.n: point.speed for point in line.points}
     best_n, largest = _best_n(line, estimates), line.points[-1].n
-    candidates = _candidates(line, estimates)
+    candidates = [n for n in _candidates(line, estimates) if _fits_drafter(line, n)]
     next_n = None if line.demonstration else _next_n(line, estimates, candidates)
     shown = estimates if line.has_baseline else {}
     return Advice(
@@ -75,10 +77,14 @@ def _advice(line: Line) -> Advice:
         band={n: _band(line, n, found) for n, found in shown.items()},
         best_n=best_n,
         next_n=next_n,
-        may_lie_beyond=best_n == largest,
+        may_lie_beyond=best_n == largest and _fits_drafter(line, largest + 1),
         demonstration=line.demonstration,
         note=_note(line, best_n, estimates[best_n].speed, next_n),
     )
+
+
+def _fits_drafter(line: Line, n: int) -> bool:
+    return not exceeded_block(line.keys["method"], line.keys["draft_model"], n)
 
 
 def _estimates(line: Line) -> dict[int, Prediction]:
@@ -100,7 +106,9 @@ def _candidates(line: Line, estimates: dict[int, Prediction]) -> list[int]:
 def _best_n(line: Line, estimates: dict[int, Prediction]) -> int:
     """A tie goes to a measured N, then to the smaller. One run cannot show another to be best."""
     measured = [point.n for point in line.points]
-    choices = measured if len(measured) == 1 else estimates
+    choices = [n for n in estimates if n in measured or _fits_drafter(line, n)]
+    if len(measured) == 1:
+        choices = measured
     return max(choices, key=lambda n: (round(estimates[n].speed, 9), n in measured, -n))
 
 
@@ -131,7 +139,7 @@ def _note(line: Line, best_n: int, speed: float, next_n: int | None) -> str:
     if line.demonstration:
         return "These runs are a demonstration, so their speeds say nothing about which N to serve."
     clauses = [_finding(line, best_n, speed)]
-    if len(line.points) > 1 and best_n == line.points[-1].n:
+    if len(line.points) > 1 and best_n == line.points[-1].n and _fits_drafter(line, best_n + 1):
         clauses.append("a larger N may be better still, if the drafter allows it")
     if not line.has_baseline:
         clauses.append("there is no matching baseline, so the speedup is unknown")

@@ -13,7 +13,10 @@ from specviz.analysis.advisor.speedup_model import Point, constant_rate_curve
 from specviz.runs.cells import Cell, pooled_rate
 from specviz.runs.run import Run
 
-LINE_KEYS = ("target", "method", "dataset", "concurrency", "variant", "hardware", "draft_model")
+LINE_KEYS = (
+    "target", "method", "dataset", "concurrency", "variant", "hardware", "draft_model",
+    "request_rate", "context_tokens",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -27,13 +30,18 @@ class Line:
     demonstration: bool
 
 
+def line_key(cell: Cell) -> tuple[object, ...]:
+    """Return what the cells of one line share."""
+    return *(getattr(cell.first, key) for key in LINE_KEYS), cell.first.lossy
+
+
 def sweep_lines(cells: Iterable[Cell]) -> list[Line]:
-    """Baselines, and cells with no speed, belong to no line."""
+    """Baselines, cells with no speed and cells whose N was not fixed belong to no line."""
     groups = defaultdict(list)
     for cell in cells:
-        if cell.speculates and cell.n and (cell.speedups or cell.throughput):
-            shared = tuple(getattr(cell.first, key) for key in LINE_KEYS)
-            groups[shared, cell.first.lossy].append(cell)
+        fixed_n = cell.speculates and cell.n and not cell.first.schedule
+        if fixed_n and (cell.speedups or cell.throughput):
+            groups[line_key(cell)].append(cell)
     return list(map(_line, groups.values()))
 
 

@@ -4,19 +4,29 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
+from typing import Literal
 
 import pandas as pd
 
 from specviz import catalogue
 from specviz.analysis.advisor import Advice, advise
+from specviz.analysis.advisor.sweep_lines import line_key
 from specviz.analysis.compare import comparability
-from specviz.analysis.compare.contrast import Ratio, Split, speedup_of, split_of
+from specviz.analysis.compare.contrast import (
+    Ratio,
+    Split,
+    advantage,
+    is_paced,
+    speedup_of,
+    split_of,
+)
 from specviz.analysis.compare.correctness import Check, check_output
 from specviz.errors import InputError
 from specviz.importers.results.table import results_frame
+from specviz.metrics.counts import ratio
 from specviz.runs.cells import Cell
 from specviz.runs.inputs import Loadable
 from specviz.runs.run import Setting
@@ -26,10 +36,13 @@ from specviz.trace.model import Trace
 _MOST_NAMED = 3
 # A speculative step does all that a baseline step does, and more.
 _LEAST_STEP_COST = 0.9
+_COLD_TTFT, _FLATTERED = 5, 1.1
 _DRIFT = (
     "Its steps were quicker than the baseline's, which drafting cannot cause. The machine's "
     "speed probably changed between the two; measure them again."
 )
+
+Standing = Literal["pays", "loses", "too close", "too noisy", "doubtful", "unknown"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +68,42 @@ class JudgedCell:
         """Its steps were quicker than its baseline's, which only a change in the machine does."""
         return bool(self.split and not self.split.implied and self.split.cost < _LEAST_STEP_COST)
 
+    @cached_property
+    def gain(self) -> Ratio | None:
+        """What it is ranked by: its speedup, or under a set rate how much sooner it answers."""
+        baseline = self.cell.baseline
+        if self.speedup and baseline and is_paced(self.cell):
+            return advantage(self.cell, baseline)
+        return self.speedup
+
+    @property
+    def doubt(self) -> str | None:
+        """Why its gain may be flattered by something other than speculation."""
+        if self.drifted:
+            return "the machine's speed seems to have changed between the runs"
+        own, baseline = self.cell, self.cell.baseline
+        if baseline is None or self.speedup is None:
+            return None
+        # Speculation does not hasten a first token, so a gain made there is not its own.
+        later = ratio(baseline.mean("ttft_ms") or 0, own.mean("ttft_ms") or 0) or 0
+        by_token = ratio(baseline.mean("tpot_ms") or 0, own.mean("tpot_ms") or 0)
+        # Under a set rate, a slower server does keep its requests waiting.
+        cold = later >= _COLD_TTFT and not own.setting.request_rate
+        if not cold or not by_token or self.speedup.value < by_token * _FLATTERED:
+            return None
+        return f"the baseline seems to have started cold, and time per token gives {by_token:.2f}×"
+
+    @cached_property
+    def standing(self) -> Standing:
+        """Whether it beats its baseline. Every sentence about that goes by this judgement."""
+        if self.gain is None or self.unranked:
+            return "unknown"
+        if self.gain.undecided:
+            return "too noisy" if self.gain.noisy else "too close"
+        if self.gain.value < 1:
+            return "loses"
+        return "doubtful" if self.doubt else "pays"
+
     @property
     def unranked(self) -> str | None:
         """Why it takes no part in a verdict; None when it does."""
@@ -69,22 +118,24 @@ def comparison_of(given: RunSet | Loadable) -> Comparison:
 class Comparison:
     def __init__(self, runs: RunSet) -> None:
         self.runs = runs
-        self.entries = [_judged(cell, runs.references) for cell in runs.cells]
+        self.entries = [judged(cell, runs.references) for cell in runs.cells]
         self.wrong = [entry.cell for entry in self.entries if entry.wrong]
         self._indexes: dict[tuple[str, ...], dict[tuple[object, ...], list[JudgedCell]]] = {}
 
     @cached_property
     def settings(self) -> list[Setting]:
-        """Targets and prompt sets in the order of the input, concurrency rising."""
+        """Targets and prompt sets in the order of the input, the load rising."""
         seen = list(dict.fromkeys(run.setting for run in self.runs))
         places: dict[object, int] = {}
         for setting in seen:
             places.setdefault((setting.target, setting.hardware), len(places))
             places.setdefault(setting.dataset, len(places))
-        return sorted(
-            seen,
-            key=lambda s: (places[s.target, s.hardware], places[s.dataset], s.concurrency or 0),
-        )
+
+        def order(one: Setting) -> tuple[float, ...]:
+            load = (one.context_tokens or 0, one.request_rate or 0, one.concurrency or 0)
+            return places[one.target, one.hardware], places[one.dataset], *load
+
+        return sorted(seen, key=order)
 
     def at(self, setting: Setting, *across: str) -> list[JudgedCell]:
         """The entries of a setting, or of all that differ from it only in the fields `across`."""
@@ -166,8 +217,30 @@ class Comparison:
 
 
 def advice_on(entries: Iterable[JudgedCell]) -> list[Advice]:
-    """What the advisor says of those entries whose speed can be trusted."""
-    return advise(entry.cell for entry in entries if not entry.obstacle)
+    """What the advisor says of those entries whose speed can be trusted, with any doubt of it."""
+    usable = [entry for entry in entries if not entry.obstacle]
+    by_line = defaultdict(list)
+    for entry in usable:
+        by_line[line_key(entry.cell)].append(entry)
+    advice = []
+    for line in by_line.values():
+        for found in advise(entry.cell for entry in line):
+            advice.append(replace(found, note=f"{found.note}{_caution(line)}"))
+    return advice
+
+
+def _caution(line: Sequence[JudgedCell]) -> str:
+    """A sentence to follow the advisor's, where the verdict would not trust its fastest run."""
+    best = max(line, key=lambda entry: entry.speedup.value if entry.speedup else 0)
+    if best.unranked or best.gain is None:
+        return ""
+    if is_paced(best.cell):
+        return " At a set request rate, throughput says little: go by the verdict."
+    if best.standing == "too noisy":
+        return f" These runs are too noisy to go by ({best.gain.doubt})."
+    if doubt := next((entry.doubt for entry in line if entry.standing == "doubtful"), None):
+        return f" Measure again first: {doubt}."
+    return ""
 
 
 def advice_for(comparison: Comparison) -> list[Advice]:
@@ -195,7 +268,8 @@ def is_published(cells: Sequence[Cell]) -> bool:
     )
 
 
-def _judged(cell: Cell, references: Sequence[Trace]) -> JudgedCell:
+def judged(cell: Cell, references: Sequence[Trace]) -> JudgedCell:
+    """Check a cell's output, and work out its speedup if nothing stands in the way."""
     if not cell.speculates:
         return JudgedCell(cell, None, False, comparability.obstacle(cell), None, None)
     check = check_output(cell, references)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,9 @@ from specviz.analysis.compare.deliveries import asked_alike, deliveries_of
 from specviz.analysis.intervals import Interval, mean_interval, paired_ratio, ratio_of_means
 from specviz.formatting import count_of
 from specviz.runs.cells import Cell
+
+# An interval whose ends are further apart than this factor says nothing either way.
+_NOISY_WIDTH = 2
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,12 @@ class Ratio:
         if self.interval is None:
             return abs(self.value - 1) <= TOLERANCE
         return self.interval[0] <= 1 <= self.interval[1]
+
+    @property
+    def noisy(self) -> bool:
+        """Whether it is undecided for want of data, and not because it lies near 1."""
+        ends = self.interval
+        return self.undecided and ends is not None and ends[1] > _NOISY_WIDTH * ends[0]
 
     @property
     def range(self) -> str:
@@ -67,6 +77,51 @@ def contrast(cell: Cell, other: Cell) -> Ratio | None:
         return None
     if interval := ratio_of_means(ours, theirs, value):
         return Ratio(value, interval, count_of(min(len(ours), len(theirs)), "repeat"))
+    return _over_requests(value, cell, other)
+
+
+def is_paced(cell: Cell) -> bool:
+    """Whether requests came at a set rate, and their latency is known.
+
+    Throughput then only repeats the rate, so such a run is judged by its latency.
+    """
+    return bool(cell.setting.request_rate and (cell.mean("e2e_ms") or cell.mean("tpot_ms")))
+
+
+def merit(cell: Cell) -> float:
+    """A figure that orders the cells of one setting as `advantage` does. Higher is better."""
+    if is_paced(cell):
+        return 1 / fmean(_token_times(cell, _has_whole_times(cell)))
+    return cell.throughput or 0
+
+
+def _has_whole_times(cell: Cell) -> bool:
+    return all(run.e2e_ms and run.output_tokens and run.requests for run in cell.runs)
+
+
+def advantage(cell: Cell, other: Cell) -> Ratio | None:
+    """How much better the first serves its load: by throughput, or under a set rate by latency."""
+    if not (is_paced(cell) and is_paced(other)):
+        return contrast(cell, other)
+    whole = _has_whole_times(cell) and _has_whole_times(other)
+    ours, theirs = (_token_times(one, whole) for one in (cell, other))
+    if not whole and bool(cell.mean("tpot_ms")) != bool(other.mean("tpot_ms")):
+        return contrast(cell, other)
+    value = fmean(theirs) / fmean(ours)
+    if interval := ratio_of_means(theirs, ours, value):
+        return Ratio(value, interval, count_of(min(len(ours), len(theirs)), "repeat"))
+    return _over_requests(value, cell, other)
+
+
+def _token_times(cell: Cell, whole: bool) -> list[float]:
+    """Each repeat's end-to-end time a token, since answers may differ in length; or its TPOT."""
+    if not whole:
+        return cell.values("tpot_ms") or cell.values("e2e_ms")
+    figures = zip(*map(cell.values, ("e2e_ms", "requests", "output_tokens")), strict=True)
+    return [ms * requests / tokens for ms, requests, tokens in figures]
+
+
+def _over_requests(value: float, cell: Cell, other: Cell) -> Ratio:
     if cell.traces and other.traces:
         our_s, their_s = _paired_seconds(cell, other)
         if interval := paired_ratio(value, their_s, our_s):

@@ -11,6 +11,8 @@ from typing import NamedTuple
 from specviz.analysis.compare.comparison import Comparison, JudgedCell
 from specviz.runs.run import Setting
 
+_DOUBTS = {"too noisy": "too noisy to tell", "doubtful": "in doubt: measure it again"}
+
 
 class Crossover(NamedTuple):
     """`about` is interpolated, on a logarithmic scale, between two measured concurrencies."""
@@ -40,18 +42,39 @@ def crossover(by_load: dict[int, float]) -> Crossover | None:
     return None
 
 
+def judged_crossover(entries: Sequence[JudgedCell]) -> Crossover | None:
+    """The crossover, unless the runs on either side of it cannot be trusted."""
+    best = _fastest(entries)
+    found = crossover(speedups(list(best.values())))
+    if found and {best[found.pays_at].standing, best[found.loses_at].standing} & set(_DOUBTS):
+        return None
+    return found
+
+
+def _fastest(entries: Sequence[JudgedCell]) -> dict[int, JudgedCell]:
+    """The fastest ranked run at each concurrency, rising."""
+    ranked = sorted((e for e in entries if e.speedup and not e.unranked), key=speed_of)
+    best = {load: entry for entry in ranked if (load := entry.cell.setting.concurrency)}
+    return dict(sorted(best.items()))
+
+
 def crossover_text(entries: Sequence[JudgedCell]) -> str | None:
-    best = speedups([entry for entry in entries if not entry.unranked])
+    best = _fastest(entries)
     if len(best) < 2:
         return None
-    if found := crossover(best):
+    if found := judged_crossover(entries):
         return (
             f"Speculation stops paying between concurrency {found.pays_at} and {found.loses_at} "
             f"(near {found.about:.0f}, interpolated)."
         )
-    if max(best.values()) < 1:
+    if all(entry.standing == "loses" for entry in best.values()):
         return f"Speculation pays at no concurrency from {min(best)} to {max(best)}."
-    return f"Speculation still pays at concurrency {max(best)}, the highest measured."
+    where, standing = f"concurrency {max(best)}, the highest measured", best[max(best)].standing
+    if standing == "pays":
+        return f"Speculation still pays at {where}."
+    if standing == "loses":
+        return f"Speculation does not pay at {where}."
+    return f"Whether speculation pays at {where}, is {_DOUBTS.get(standing, 'too close to call')}."
 
 
 def crossovers(comparison: Comparison) -> dict[Setting, str]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from specviz import methods
 from specviz.analysis.acceptance.pools import Pool
-from specviz.analysis.compare.comparison import JudgedCell
+from specviz.analysis.compare.comparison import Comparison, JudgedCell
 from specviz.importers.imported import Notice, Spread, Topic
 from specviz.metrics.counts import length_from_shares
 from specviz.metrics.setup_diff import PLACEMENT, differences
@@ -40,8 +40,10 @@ class Family:
 class Evidence:
     """The repeats of one run, as the rules read them. What is unknown is None or empty."""
 
-    def __init__(self, label: str, runs: Sequence[Run], entry: JudgedCell | None) -> None:
-        self.label, self.runs, self.entry = label, runs, entry
+    def __init__(
+        self, label: str, runs: Sequence[Run], entry: JudgedCell | None, comparison: Comparison
+    ) -> None:
+        self.label, self.runs, self.entry, self.comparison = label, runs, entry, comparison
         # The run with most rounds stands for its repeats, which are no independent evidence.
         self.run = run = max(runs, key=lambda one: one.rounds or 0)
         self.baseline: Evidence | None = None

@@ -39,6 +39,7 @@ def plan_fields(
     fields["env"] = [*(f"{name}={value}" for name, value in fields["env"].items()), *env]
     fields["vary"] |= parse_axes(vary)
     fields["sampling"] |= sampling
+    fields["overrides"] = sorted({*fields.get("overrides", ()), *sampling})
     return fields
 
 

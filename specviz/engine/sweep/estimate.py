@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from specviz.engine.sweep.model import Cell, Sweep
+from specviz.engine.sweep.starts import start_ids
 
 
 def _waves(cell: Cell) -> int:
-    return math.ceil(cell.prompt_set.requests / cell.concurrency)
+    return math.ceil(cell.prompt_set.requests / (cell.concurrency or cell.prompt_set.requests))
 
 
 def seconds_left(sweep: Sweep, waiting: Sequence[Cell]) -> float | None:
@@ -22,17 +23,19 @@ def seconds_left(sweep: Sweep, waiting: Sequence[Cell]) -> float | None:
         return None if waiting else 0.0
     alike: defaultdict[tuple[object, ...], list[float]] = defaultdict(list)
     for cell, seconds in timed:
-        alike[cell.load].append(seconds)
-        alike[cell.job.id, *cell.load].append(seconds)
+        alike[cell.workload].append(seconds)
+        alike[cell.job.id, *cell.workload].append(seconds)
     wave_s = fmean(seconds / _waves(cell) for cell, seconds in timed)
     start_s = fmean(sweep.start_seconds.values() or [0.0])
-    by_job: dict[str, float] = {}
+    start_of = start_ids(sweep)
+    by_start: dict[str, float] = {}
     for cell in waiting:
-        job = cell.job.id
-        started = job in sweep.activity and job in sweep.start_seconds
-        nearest = alike[job, *cell.load] or alike[cell.load] or [wave_s * _waves(cell)]
-        by_job[job] = by_job.get(job, 0.0 if started else start_s) + fmean(nearest)
-    return max([sum(by_job.values()) / sweep.lanes, *by_job.values()])
+        start = start_of[cell.job.id]
+        started = start in sweep.activity and start in sweep.start_seconds
+        nearest = alike[cell.job.id, *cell.workload] or alike[cell.workload]
+        seconds = fmean(nearest or [wave_s * _waves(cell)])
+        by_start[start] = by_start.get(start, 0.0 if started else start_s) + seconds
+    return max([sum(by_start.values()) / sweep.lanes, *by_start.values()])
 
 
 def rough_time(seconds: float) -> str:

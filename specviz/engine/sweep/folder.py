@@ -16,11 +16,13 @@ from specviz import atomic, paths
 from specviz.engine.sweep.estimate import rough_time, seconds_left
 from specviz.engine.sweep.kv_caches import small_kv_caches
 from specviz.engine.sweep.model import Cell, Sweep
+from specviz.engine.sweep.starts import start_ids
 from specviz.errors import InputError, describe_invalid
 from specviz.formatting import count_of
 
 STATE = "sweep.json"
 RESULTS = "results.csv"
+REPORTS = ("report.html", "report.md")
 LOGS = "logs"
 STOP = ".stop"
 LOCK = ".lock"
@@ -151,14 +153,15 @@ def _timed(cells: list[Cell]) -> int:
 
 
 def _failures(folder: Path, sweep: Sweep, failed: list[Cell]) -> Iterator[Failure]:
+    start_of = start_ids(sweep)
     groups = defaultdict(list)
     for cell in failed:
         groups[cell.job.id, sweep.failures[cell.file]].append(cell)
     for (job_id, cause), cells in groups.items():
-        label, loads = sweep.label(cells[0].job), {c.load for c in cells if not c.reference}
-        if len(loads) == 1 and len(sweep.prompt_sets) * len(sweep.plan.concurrency) > 1:
-            label += f" on {cells[0].prompt_set.name} at concurrency {cells[0].concurrency}"
-        yield Failure(label, _timed(cells), cause, folder / LOGS / f"{job_id}.log")
+        label, loads = sweep.label(cells[0].job), {c.workload for c in cells if not c.reference}
+        if len(loads) == 1 and len(sweep.prompt_sets) * len(sweep.loads) > 1:
+            label += f" on {cells[0].prompt_set.name} at {cells[0].load.text}"
+        yield Failure(label, _timed(cells), cause, folder / LOGS / f"{start_of[job_id]}.log")
 
 
 def status(folder: Path, running: bool | None = None) -> SweepStatus:
@@ -182,5 +185,5 @@ def status(folder: Path, running: bool | None = None) -> SweepStatus:
         activity=activity if running else "",
         failures=tuple(_failures(folder, sweep, failed)),
         warnings=(*sweep.warnings, *small_kv_caches(sweep)),
-        unfinished=bool(waiting),
+        unfinished=bool(waiting) or (sweep.plan.confirm and not sweep.decided),
     )

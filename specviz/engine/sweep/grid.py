@@ -1,4 +1,4 @@
-"""Turns a plan into engine starts, each with a baseline that differs only in speculation."""
+"""Turns a plan into jobs, each with a baseline that differs only in speculation."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from specviz.engine.installation import Installation
 from specviz.engine.spec import EngineSpec, make_spec
 from specviz.engine.sweep.axes import Axis, as_text, axis_named, flag_settings, overridden
 from specviz.engine.sweep.model import Job, slug
-from specviz.engine.sweep.plan import Entry, Plan
+from specviz.engine.sweep.plan import Entry, Plan, most_users
 from specviz.errors import InputError
 from specviz.redaction import scrub_environment, scrub_flags
 
@@ -33,9 +33,13 @@ class _Family:
     ns: Sequence[int]
 
 
-def jobs_of(plan: Plan, installation: Installation | None) -> list[Job]:
-    """Each baseline comes just before the first method that is matched to it."""
-    families = [_family(plan, entry, installation) for entry in plan.methods]
+def jobs_of(plan: Plan, installation: Installation | None, fitted_to: int = 0) -> list[Job]:
+    """Each baseline comes just before the first method that is matched to it.
+
+    `fitted_to` is the concurrency that a CPU's default flags allow for, if not the plan's own.
+    """
+    users = fitted_to or most_users(plan.loads)
+    families = [_family(plan, entry, users, installation) for entry in plan.methods]
     # The plan is saved whole, even a setting that a method or an axis then replaces.
     common = families[0].spec.model_copy(update={"flags": tuple(plan.flags), "env": plan.env})
     for written in [common, *(family.spec for family in families)]:
@@ -43,14 +47,14 @@ def jobs_of(plan: Plan, installation: Installation | None) -> list[Job]:
     points = math.prod(map(len, plan.vary.values()))
     if (starts := points * sum(len(family.ns) for family in families)) > MAX_JOBS:
         raise InputError(
-            f"This sweep would start {starts:,} engines, and the limit is {MAX_JOBS}. Vary less."
+            f"This sweep would measure {starts:,} set-ups, and the limit is {MAX_JOBS}. Vary less."
         )
     jobs: dict[str, Job] = {}
 
     def add(spec: EngineSpec, variant: str, baseline: Job | None) -> Job:
         n = spec.num_speculative_tokens
         name = f"{len(jobs) + 1:02}-{slug(spec.method)}{f'-n{n}' if n else ''}"
-        matched = {"baseline": name, "baseline_variant": variant}
+        matched: dict[str, Any] = {"baseline": name, "baseline_variant": variant}
         if baseline is not None:
             matched = {"baseline": baseline.id, "baseline_variant": baseline.variant}
         _refuse_secrets(spec)
@@ -60,7 +64,7 @@ def jobs_of(plan: Plan, installation: Installation | None) -> list[Job]:
 
     for point in _points(plan):
         for family in families:
-            spec = _fitted(_at(point, family.spec), max(plan.concurrency), installation)
+            spec = _fitted(_at(point, family.spec), users, installation)
             shared, own = _labels(point, family.spec, [other.spec for other in families])
             baseline = add(spec.baseline(), ", ".join(shared), None)
             for n in family.ns if spec.method != "baseline" else ():
@@ -69,7 +73,7 @@ def jobs_of(plan: Plan, installation: Installation | None) -> list[Job]:
     return list(jobs.values())
 
 
-def _family(plan: Plan, entry: Entry, installation: Installation | None) -> _Family:
+def _family(plan: Plan, entry: Entry, users: int, installation: Installation | None) -> _Family:
     model = entry.model or plan.model
     if not model:
         raise InputError(f"{entry.method} has no target. Name one with --model, or `model:`.")
@@ -78,7 +82,7 @@ def _family(plan: Plan, entry: Entry, installation: Installation | None) -> _Fam
         flags=overridden(plan.flags, entry.flags), env=plan.env | entry.env,
     )  # fmt: skip
     ns = entry.n or plan.n or ([spec.n] if spec.n else known_ns(spec))
-    return _Family(_fitted(spec, max(plan.concurrency), installation), ns)
+    return _Family(_fitted(spec, users, installation), ns)
 
 
 def known_ns(spec: EngineSpec) -> list[int]:

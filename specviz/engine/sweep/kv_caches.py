@@ -26,7 +26,7 @@ def small_kv_caches(sweep: Sweep) -> list[str]:
     for cell in sweep.all_cells():
         if cell.file in sweep.kv_cache_tokens:
             sizes.setdefault(cell.job.id, []).append(sweep.kv_cache_tokens[cell.file])
-    measured = [job for job in sweep.all_jobs if job.id in sizes]
+    measured = [job for job in sweep.all_jobs if job.id in sizes and not job.purpose]
     largest = {job.id: max(sizes[job.id]) for job in measured}
 
     warnings = []

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
@@ -17,16 +18,19 @@ from pydantic import (
     JsonValue,
     ValidationError,
     field_validator,
+    model_validator,
 )
 
+from specviz.analysis.compare.goals import Goals
 from specviz.engine.spec import EngineSpec
 from specviz.engine.sweep.axes import UNSET, as_text, axis_named, variable_text
 from specviz.errors import InputError, describe_invalid
 from specviz.importers.prompts.sets import BUILTIN
-from specviz.prompts import Sampling
+from specviz.prompts import MOST_CONTEXT_TOKENS, Sampling, Traffic
 
 LARGEST = 4096
 _RANGE = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?", re.ASCII)
+_AMOUNT = re.compile(r"(\d{1,9}(?:\.\d{1,9})?|\.\d{1,9})(k?)", re.ASCII)
 
 
 def parse_numbers(text: str) -> list[int]:
@@ -51,6 +55,21 @@ def _numbers(value: Any) -> list[int]:
     return parse_numbers(",".join(map(str, _listed(value)))) if _listed(value) else []
 
 
+def parse_amounts(text: str) -> list[float]:
+    """Parse a list of numbers above 0, such as 0.5,2,8. A k multiplies by 1,024, as in 32k."""
+    amounts = set()
+    for piece in text.lower().replace(",", " ").split():
+        match = _AMOUNT.fullmatch(piece)
+        if match is None or not float(match[1]):
+            raise ValueError(f"needs numbers above 0, with commas between them, not {text!r}")
+        amounts.add(float(match[1]) * (1024 if match[2] else 1))
+    return sorted(amounts)
+
+
+def _amounts(value: Any) -> list[float]:
+    return parse_amounts(",".join(map(str, _listed(value))))
+
+
 def _words(value: Any) -> list[str]:
     if isinstance(value, Mapping):
         raise ValueError("needs flags as on a command line, such as --max-model-len 4096")
@@ -68,6 +87,12 @@ def _variables(value: Any) -> Any:
     if not all(re.fullmatch(r"[A-Za-z_]\w*", str(name), re.ASCII) for name in value):
         raise ValueError("needs variables in the form NAME=VALUE")
     return {name: variable_text(text) for name, text in value.items()}
+
+
+def _limits(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        return [f"{name}={ms}" for name, ms in value.items()]
+    return list(map(str, _listed(value)))
 
 
 def _distinct(values: list[Any]) -> list[Any]:
@@ -97,7 +122,32 @@ class Entry(BaseModel):
     env: Variables = {}
 
 
+class Load(NamedTuple):
+    """One way to send a prompt set. Under paced arrivals, `concurrency` is a cap, or None."""
+
+    concurrency: int | None
+    traffic: Traffic = Traffic()
+
+    @property
+    def text(self) -> str:
+        rate, context = self.traffic.request_rate, self.traffic.context_tokens
+        parts = [
+            self.traffic.logged_arrivals and "logged arrivals",
+            rate and f"{rate:g} requests/s",
+            self.concurrency and f"concurrency {self.concurrency}",
+            context and f"{context:,} tokens of context",
+        ]
+        return ", ".join(part for part in parts if part)
+
+
+def most_users(loads: Iterable[Load]) -> int:
+    """Return the highest concurrency that these loads name."""
+    return max(load.concurrency or 1 for load in loads)
+
+
 class Plan(BaseModel):
+    """`overrides` names the settings of `sampling` that also replace a logged request's own."""
+
     model_config = ConfigDict(extra="forbid", protected_namespaces=())
 
     name: str | None = None
@@ -107,7 +157,12 @@ class Plan(BaseModel):
     flags: Flags = []
     env: Variables = {}
     vary: dict[str, Values] = {}
-    concurrency: Numbers = Field(default=[1], min_length=1)
+    concurrency: Numbers = []
+    request_rate: Annotated[list[float], BeforeValidator(_amounts)] = []
+    logged_arrivals: bool = False
+    context_length: Annotated[
+        list[Annotated[int, Field(le=MOST_CONTEXT_TOKENS)]], BeforeValidator(_amounts)
+    ] = []
     prompts: Annotated[list[str], Field(min_length=1), BeforeValidator(_listed)] = [BUILTIN]
     limit: int | None = Field(default=None, ge=1)
     sampling: Sampling = Sampling()
@@ -115,6 +170,39 @@ class Plan(BaseModel):
     warmup: int = Field(default=1, ge=0, le=100)
     advised: bool = False
     reference: bool = True
+    separate_starts: bool = False
+    confirm: bool = True
+    slo: Annotated[list[str], BeforeValidator(_limits)] = []
+    gpu_hour_price: float | None = None
+    overrides: list[str] | None = None
+
+    @property
+    def loads(self) -> list[Load]:
+        paced = self.logged_arrivals or self.request_rate
+        contexts: Sequence[int | None] = self.context_length or [None]
+        rates: Sequence[float | None] = self.request_rate or [None]
+        users: Sequence[int | None] = self.concurrency or [None if paced else 1]
+        logged = self.logged_arrivals
+        return [
+            Load(count, Traffic(request_rate=rate, logged_arrivals=logged, context_tokens=context))
+            for context, rate, count in itertools.product(contexts, rates, users)
+        ]
+
+    @property
+    def goals(self) -> Goals:
+        return Goals.parse(self.slo, self.gpu_hour_price)
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        self.slo = list(map(str, self.goals.limits))
+        if self.overrides is None:
+            self.overrides = sorted(self.sampling.model_fields_set)
+        return self
+
+    @field_validator("gpu_hour_price", mode="before")
+    @classmethod
+    def _price(cls, value: Any) -> float | None:
+        return Goals.parse((), value).gpu_hour_price
 
     @field_validator("methods", mode="before")
     @classmethod

@@ -9,10 +9,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from specviz.engine.installation import Installation
-from specviz.engine.sweep import advised, grid, prompt_store
+from specviz.engine.sweep import advised, confirming, grid, prompt_store, starts
 from specviz.engine.sweep import folder as folders
 from specviz.engine.sweep.devices import Pool
 from specviz.engine.sweep.model import Cell, Job
+from specviz.engine.sweep.starts import Start
 from specviz.engine.sweep.worker import Message, Worker
 from specviz.errors import EngineError, InputError
 
@@ -32,10 +33,11 @@ class Runner:
         self._folder, self._installation, self._pool = folder, installation, pool
         self._start = start
         self.sweep = folders.read(folder)
-        self._inbox: queue.Queue[tuple[Job, Message]] = queue.Queue()
+        self._inbox: queue.Queue[tuple[Start, Message]] = queue.Queue()
         self._workers: dict[str, Worker] = {}
         self._ended: set[str] = set()
         self._held: set[str] = set()
+        self._split: set[str] = set()
         self._stopping = False
 
     def run(self, on_change: Callable[[], None] = lambda: None) -> None:
@@ -46,9 +48,10 @@ class Runner:
                 self._start_what_fits()
                 self._save()
                 on_change()
-                if not self._workers:
+                if self._workers:
+                    self._listen()
+                elif not self._add_confirmations():
                     break
-                self._listen()
         finally:
             self._stopping = True
             for worker in self._workers.values():
@@ -70,10 +73,31 @@ class Runner:
         for leftover in [self._folder / folders.STOP, *self._folder.glob(".*.partial")]:
             leftover.unlink(missing_ok=True)
         sweep.failures, sweep.skipped, sweep.activity = {}, [], {}
-        sweep.lanes = self._pool.lanes([job.spec for job in sweep.jobs])
-        begun = {job.id for job in sweep.jobs if self._missing(job) != sweep.cells(job)}
-        self._held = advised.held_back(sweep) - begun
+        # What is recommended can change with every cell that is measured.
+        sweep.confirmations, sweep.decided = [], False
+        sweep.apart = [job.id for job in sweep.jobs if job.id in sweep.apart and self._begun(job)]
+        starts.settle(sweep)
+        sweep.lanes = self._pool.lanes([start.spec for start in starts.starts_of(sweep)])
+        self._held = advised.held_back(sweep, self._folder)
         self._ended = {job.id for job in sweep.all_jobs if not self._missing(job)}
+
+    def _begun(self, job: Job) -> bool:
+        """Whether any job that differs from this one only in N has a trace."""
+        line = [other for other in self.sweep.jobs if other.line == job.line]
+        return any(self._missing(other) != self.sweep.cells(other) for other in line)
+
+    def _add_confirmations(self) -> bool:
+        """Once all else has ended, add the recommended commands. Returns whether any is to run."""
+        sweep = self.sweep
+        if sweep.decided or not sweep.plan.confirm:
+            return False
+        try:
+            sweep.confirmations = confirming.confirmations(self._folder, sweep)
+        except InputError as error:
+            sweep.warn(f"Nothing could be confirmed. {error}")
+        sweep.decided = True
+        self._ended.update(job.id for job in sweep.confirmations if not self._missing(job))
+        return bool(sweep.confirmations)
 
     def _save(self) -> None:
         folders.write(self._folder, self.sweep)
@@ -84,25 +108,31 @@ class Runner:
     def _start_what_fits(self) -> None:
         self._match_runners()
         self._ask_advisor()
-        for job in self.sweep.all_jobs:
-            if job.id in self._ended | self._held or job.id in self._workers:
+        for start in starts.starts_of(self.sweep):
+            jobs = [job for job in start.jobs if job.id not in self._ended | self._held]
+            if not jobs or start.id in self._workers:
+                continue
+            if any(job.id in self._split for job in jobs):
+                # The engine that they were to share has yet to end.
                 continue
             try:
-                placement = self._pool.take(job.id, job.spec)
+                placement = self._pool.take(start.id, start.spec)
             except EngineError as error:
-                self._fail(job, str(error))
-                self._ended.add(job.id)
+                self._fail(jobs, str(error))
+                self._ended.update(job.id for job in jobs)
                 return self._start_what_fits()
             if placement is not None:
-                self._launch(job, placement)
+                self._launch(start, jobs, placement)
         return None
 
-    def _launch(self, job: Job, placement: dict[str, str]) -> None:
-        self._doing(job, "Starting vLLM")
+    def _launch(self, start: Start, jobs: list[Job], placement: dict[str, str]) -> None:
+        self._doing(start, "Starting vLLM")
         self._save()
-        self._workers[job.id] = self._start(
-            self._folder, self._missing(job), self._installation, placement,
-            lambda message: self._inbox.put((job, message)),
+        cells = starts.interleaved(self.sweep, jobs)
+        missing = [cell for cell in cells if not (self._folder / cell.file).exists()]
+        self._workers[start.id] = self._start(
+            self._folder, missing, self._installation, placement,
+            lambda message: self._inbox.put((start, message)),
         )  # fmt: skip
 
     def _match_runners(self) -> None:
@@ -129,22 +159,24 @@ class Runner:
         deadline = time.monotonic() + _SAVE_EVERY_S
         with contextlib.suppress(queue.Empty):
             while (left_s := deadline - time.monotonic()) > 0:
-                job, message = self._inbox.get(timeout=left_s)
-                self._take(job, message)
+                start, message = self._inbox.get(timeout=left_s)
+                self._take(start, message)
                 if message["kind"] == "ended":
                     return
 
-    def _take(self, job: Job, message: Message) -> None:
-        sweep = self.sweep
+    def _take(self, start: Start, message: Message) -> None:
+        sweep, ids = self.sweep, [job.id for job in start.jobs]
         match message["kind"]:
             case "doing":
-                self._doing(job, message["text"])
+                # A shared engine asks the advisor for itself.
+                self._held.discard(message.get("job", ""))
+                self._doing(start, message["text"], message.get("job"))
             case "started":
-                sweep.start_seconds[job.id] = round(message["seconds"], 1)
+                sweep.start_seconds[start.id] = round(message["seconds"], 1)
                 if message["runner"]:
-                    sweep.runners[job.id] = message["runner"]
+                    sweep.runners |= dict.fromkeys(ids, str(message["runner"]))
                 if message.get("method"):
-                    sweep.methods[job.id] = message["method"]
+                    sweep.methods |= dict.fromkeys(ids, str(message["method"]))
             case "done":
                 sweep.cell_seconds[message["file"]] = round(message["seconds"], 2)
                 if message.get("kv_cache_tokens"):
@@ -153,21 +185,45 @@ class Runner:
                 sweep.failures |= dict.fromkeys(message["files"], message["cause"])
             case "warning":
                 sweep.warn(message["text"])
+            case "apart":
+                self._take_apart(start, message["cause"])
             case "gave_up":
-                self._fail(job, message["cause"])
+                self._fail(self._running(start), message["cause"])
             case "ended":
-                self._fail(job, f"The process that measured it ended with code {message['code']}.")
-                self._workers.pop(job.id).stop()
-                self._pool.release(job.id)
-                self._ended.add(job.id)
-                sweep.activity.pop(job.id, None)
+                self._end(start, message["code"])
 
-    def _doing(self, job: Job, text: str) -> None:
-        self.sweep.activity[job.id] = f"{self.sweep.label(job)}: {text}"
+    def _running(self, start: Start) -> list[Job]:
+        return [job for job in start.jobs if job.id not in self._held | self._split]
 
-    def _fail(self, job: Job, cause: str) -> None:
-        """Mark the job's missing cells as failed, unless they were left by a stop."""
+    def _take_apart(self, start: Start, cause: str) -> None:
         if self._stopping:
             return
-        for cell in self._missing(job):
-            self.sweep.failures.setdefault(cell.file, cause)
+        label = starts.label_of(self.sweep, start)
+        self.sweep.warn(
+            f"{label}: One engine could not serve them all, so each gets its own. {cause}"
+        )
+        self.sweep.apart.append(start.id)
+        self._split.update(job.id for job in start.jobs)
+        starts.settle(self.sweep)
+
+    def _end(self, start: Start, code: int) -> None:
+        jobs = self._running(start)
+        self._fail(jobs, f"The process that measured it ended with code {code}.")
+        self._ended.update(job.id for job in start.jobs if job in jobs or not self._missing(job))
+        self._split.difference_update(job.id for job in start.jobs)
+        self._workers.pop(start.id).stop()
+        self._pool.release(start.id)
+        self.sweep.activity.pop(start.id, None)
+
+    def _doing(self, start: Start, text: str, job_id: str | None = None) -> None:
+        job = next((job for job in start.jobs if job.id == job_id), None)
+        label = self.sweep.label(job) if job else starts.label_of(self.sweep, start)
+        self.sweep.activity[start.id] = f"{label}: {text}"
+
+    def _fail(self, jobs: list[Job], cause: str) -> None:
+        """Mark the jobs' missing cells as failed, unless they were left by a stop."""
+        if self._stopping:
+            return
+        for job in jobs:
+            for cell in self._missing(job):
+                self.sweep.failures.setdefault(cell.file, cause)

@@ -1,4 +1,4 @@
-"""A job in a process of its own, so that engines side by side do not share one client's time.
+"""An engine start in a process of its own, so that engines side by side share no client.
 
 The order arrives as a line on stdin, and reports leave as lines on stdout. When stdin closes, as
 it does however the runner dies, the worker stops its engine and exits.
@@ -81,8 +81,9 @@ def _interrupt_when_stdin_closes() -> None:
 
 def _work(order: Message) -> None:
     folder = Path(order["folder"])
-    sweep, files = folders.read(folder), set(order["files"])
-    cells = [cell for cell in sweep.all_cells() if cell.file in files]
+    sweep = folders.read(folder)
+    by_file = {cell.file: cell for cell in sweep.all_cells()}
+    cells = [by_file[file] for file in order["files"]]
     measurer = Measurer(folder, sweep, cells[0].job, _report)
     measurer.run(cells, Installation(**order["installation"]), order["on"])
 

@@ -48,7 +48,7 @@ def speedup_against_concurrency(comparison: Comparison, setting: Setting) -> go.
 
 
 def _mark_crossover(figure: go.Figure, entries: list[JudgedCell]) -> None:
-    found = crossover.crossover(crossover.speedups([e for e in entries if not e.unranked]))
+    found = crossover.judged_crossover(entries)
     if found:
         figure.add_annotation(
             name="crossover", x=math.log10(found.about), y=1, ax=0, ay=56, arrowhead=2,

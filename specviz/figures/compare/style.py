@@ -17,6 +17,7 @@ NO_SPEEDUP = (
     "No run here has a speedup to show. That needs a finished run and baseline with the same "
     "target, prompts, sampling, concurrency and hardware, and output that agrees."
 )
+_DASHES = ("solid", "dot", "dashdot", "longdash", "longdashdot")
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "star", "triangle-down")
 
 
@@ -78,6 +79,14 @@ def symbol(entry: JudgedCell, among: Sequence[JudgedCell], by_n: bool = False) -
 
     kin = list(dict.fromkeys(name(e) for e in among if e.cell.method == entry.cell.method))
     return _SYMBOLS[kin.index(name(entry)) % len(_SYMBOLS)]
+
+
+def line_of_n(colour: str, place: int) -> dict[str, Any]:
+    """Return the line and marks of one N among several of a method, which share a colour."""
+    return {
+        "line": {"color": colour, "width": 2, "dash": _DASHES[place % len(_DASHES)]},
+        "marker": {"size": 9, "symbol": _SYMBOLS[place % len(_SYMBOLS)], "color": colour},
+    }
 
 
 def legend_name(entry: JudgedCell, label: str) -> str:

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 
 from specviz.analysis.compare.comparison import JudgedCell
 from specviz.analysis.compare.correctness import WORST_FIRST, Check, margin_text
+from specviz.analysis.compare.goals import NO_GOALS, Goals
 from specviz.analysis.compare.verdict import Verdict
 from specviz.formatting import UNKNOWN, count_of, number, short_name
 from specviz.metrics import setup_diff
+from specviz.metrics.percentiles import TOO_FEW, USUAL, Reading
 from specviz.runs.cells import Cell
 from specviz.runs.run import Setting
 
@@ -21,8 +23,9 @@ LATENCIES = {
     "itl_round_ms": "ITL per round",
     "e2e_ms": "End to end",
 }
+_MEDIAN_AND_TAIL = [one for one in USUAL if one.percentile in (50, 99)]
 _SPELLINGS = {"kv": "KV", "vllm": "vLLM", "gib": "GiB", "len": "length"}
-_WITHHELD, _NONE = "withheld", "–"
+_WITHHELD, NONE = "withheld", "–"
 _SAID_ALREADY = tuple(
     f"--speculative-config.{key}" for key in ("method", "model", "num_speculative_tokens")
 )
@@ -37,17 +40,19 @@ def verdict_table(verdicts: Sequence[Verdict]) -> Table:
         {
             "Target": short_name(v.setting.target),
             "Hardware": v.setting.hardware or UNKNOWN,
-            "Prompt set": v.setting.dataset or _NONE,
+            "Prompt set": v.setting.dataset or NONE,
+            "Context": number(v.setting.context_tokens, ",d"),
+            "Requests/s": number(v.setting.request_rate, "g"),
             "Concurrency": number(v.setting.concurrency, "d"),
             "Verdict": v.outcome,
-            "Fastest": v.leader.label if v.leader else _NONE,
-            "Speedup": number(v.speedup.value, unit="×") if v.speedup else _NONE,
-            "95% interval": v.speedup.range if v.speedup else _NONE,
+            "Fastest": v.leader.label if v.leader else NONE,
+            "Speedup": number(v.speedup.value, unit="×") if v.speedup else NONE,
+            "95% interval": v.speedup.range if v.speedup else NONE,
         }
         for v in verdicts
     ]
     alike = (
-        [name for name in list(rows[0])[:4] if len({row[name] for row in rows}) == 1]
+        [name for name in list(rows[0])[:6] if len({row[name] for row in rows}) == 1]
         if rows
         else []
     )
@@ -55,7 +60,7 @@ def verdict_table(verdicts: Sequence[Verdict]) -> Table:
 
 
 def speed_table(entries: Sequence[JudgedCell]) -> Table:
-    return _without_empty_columns([_speed_row(entry) for entry in entries])
+    return without_empty_columns([_speed_row(entry) for entry in entries])
 
 
 def _speed_row(entry: JudgedCell) -> dict[str, str]:
@@ -70,13 +75,13 @@ def _speed_row(entry: JudgedCell) -> dict[str, str]:
     }
     row = {"Run": cell.label, "Repeats": str(len(cell.runs))}
     row["Throughput"] = _WITHHELD if entry.wrong else number(cell.throughput, ",.1f", " tok/s")
-    row |= figures if cell.speculates else dict.fromkeys(figures, _NONE)
+    row |= figures if cell.speculates else dict.fromkeys(figures, NONE)
     return row | {"Speedup": _WITHHELD} if entry.obstacle else row
 
 
 def latency_table(entries: Sequence[JudgedCell]) -> Table:
     """Empty when no run has a latency."""
-    return [
+    return without_empty_columns([
         {"Run": entry.cell.label}
         | {
             f"{words}, ms": number(entry.cell.mean(name), ",.1f")
@@ -84,7 +89,32 @@ def latency_table(entries: Sequence[JudgedCell]) -> Table:
         }
         for entry in entries
         if not entry.obstacle and any(map(entry.cell.mean, LATENCIES))
-    ]
+    ])  # fmt: skip
+
+
+def reading_text(reading: Reading | None) -> str:
+    """Return a latency in milliseconds, with a star if it rests on too few requests."""
+    if reading is None:
+        return UNKNOWN
+    return f"{reading.ms:,.1f}{'*' if reading.too_few else ''}"
+
+
+def percentile_table(entries: Sequence[JudgedCell], goals: Goals = NO_GOALS) -> Table:
+    """Return the median and p99 of each latency, and any other that has a limit."""
+    shown = dict.fromkeys([*_MEDIAN_AND_TAIL, *(limit.statistic for limit in goals.limits)])
+    rows = []
+    for cell in (entry.cell for entry in entries if not entry.obstacle):
+        row = {f"{one.short_label}, ms": reading_text(cell.latency(one)) for one in shown}
+        if set(row.values()) != {UNKNOWN}:
+            goodput = number(goals.goodput(cell), ",.2f", " req/s")
+            rows.append({"Run": cell.label, **row, "Goodput": goodput})
+    return without_empty_columns(rows)
+
+
+def star_note(*tables: Table) -> str | None:
+    """Return what a star means, if one of these tables has any."""
+    latencies = (text for rows in tables for row in rows for k, text in row.items() if ", ms" in k)
+    return TOO_FEW if any(text.endswith("*") for text in latencies) else None
 
 
 def checks_of(entries: Sequence[JudgedCell]) -> list[tuple[Cell, Check]]:
@@ -156,6 +186,8 @@ def setup_table(first: Cell, second: Cell) -> Table:
     ]
 
 
-def _without_empty_columns(rows: Table) -> Table:
-    kept = {name for row in rows for name, cell in row.items() if cell not in (UNKNOWN, _NONE)}
-    return [{name: cell for name, cell in row.items() if name in kept} for row in rows]
+def without_empty_columns(rows: Table) -> Table:
+    """Leave out what no row knows. A row that lacks a column of another gets a dash there."""
+    kept = {name for row in rows for name, cell in row.items() if cell not in (UNKNOWN, NONE)}
+    names = [name for name in dict.fromkeys(name for row in rows for name in row) if name in kept]
+    return [{name: row.get(name, NONE) for name in names} for row in rows]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import cycle
+from itertools import chain, cycle
 from string import ascii_uppercase
 from typing import Any
 
@@ -13,6 +14,8 @@ from pydantic import ValidationError
 
 from specviz.errors import InputError, describe_invalid
 from specviz.importers.formats.text import key_of, quoted
+from specviz.importers.prompts import logged
+from specviz.importers.prompts.logged import sendable, text_of
 from specviz.prompts import Prompt
 
 _CONVERSATION_KEYS = ("messages", "conversations", "conversation")
@@ -21,14 +24,27 @@ PROMPT_KEYS = (
     *_CONVERSATION_KEYS,
     *("turns", "prompt", "prompts", "question", "problem", "instruction", "query", "input", "text"),
 )
-_CATEGORY_KEYS = ("category", "subject")
-_ID_KEYS = ("id", "questionid", "taskid", "promptid", "uniqueid", "customid", "conversationid")
+_CATEGORY_KEYS = ("category", "subject", "route")
+_ID_KEYS = (
+    "id", "questionid", "taskid", "promptid", "uniqueid", "customid", "conversationid", "requestid",
+)  # fmt: skip
 _SYSTEM_KEYS = ("system", "systemprompt")
-_SETTING_KEYS = ("body", "jsonschema", "responseformat", "tools", "toolchoice")
+_SETTING_KEYS = (
+    *logged.WRAPPER_KEYS,
+    *logged.TIME_KEYS,
+    "jsonschema",
+    "responseformat",
+    "tools",
+    "toolchoice",
+)
 _MATERIAL_KEYS = ("context", "passage", "article", "document")
 _CHOICE_KEYS = ("choices", "options", *(f"choice{letter}" for letter in "abcdefghij"))
 _ALWAYS_USED = frozenset({*_CATEGORY_KEYS, *_ID_KEYS, *_SYSTEM_KEYS, *_SETTING_KEYS})
 KNOWN_KEYS = _ALWAYS_USED | {*PROMPT_KEYS, *_MATERIAL_KEYS, *_CHOICE_KEYS}
+KNOWN_KEYS |= {*logged.SETTING_NAMES, "model", "prompttokenids"}
+# SPEED-Bench publishes this in place of each prompt that it may not redistribute.
+_PLACEHOLDER = "FULL BENCHMARK DATA SHOULD BE FETCHED"
+PLACEHOLDERS = "SPEED-Bench placeholders, which its prepare.py fills in"
 
 _USER_ROLES = {"user", "human", "prompter"}
 _REPLY_ROLES = {"assistant", "gpt", "chatgpt", "bing", "bard", "model", "tool", "function"}
@@ -56,22 +72,31 @@ def prompt_from(record: Any, where: str, left_out: LeftOut) -> Prompt | None:
     """Return None for a record with nothing to send. What is not sent is added to `left_out`."""
     fields = _fields(record, where)
     key = _prompt_key(fields)
-    system, turns = _conversation(fields, key, where, left_out.counts)
     used = {key}
-    if key not in _CONVERSATION_KEYS and turns:
-        turns[0] = _whole_question(turns[0], fields, used)
+    messages = _nested(fields[key]) if key == "messages" else None
+    if messages and logged.is_logged(fields, messages):
+        sent = logged.conversation(messages, where, left_out.counts)
+    else:
+        sent = _conversation_to_hold(fields, key, used, where, left_out.counts)
+    is_request = "first_turn_as" in sent or any(_wrapped(record))
+    if is_request or fields.get("prompttokenids"):
+        sent |= {"settings": logged.settings_of(fields)}
+        sent |= {"token_ids": _nested(fields.get("prompttokenids")) or ()}
+        used |= {*logged.SETTING_NAMES, "prompttokenids"}
     for written in _written_keys(record):
         name = key_of(written)
         if name not in used and name not in _ALWAYS_USED and fields[name] not in (None, "", []):
             left_out.fields[written] = None
-    turns = [turn for turn in turns if turn.strip()]
-    if not turns:
+    if not sent["turns"]:
         left_out.counts["records with no user text"] += 1
+        return None
+    if sent["turns"][0].lstrip().startswith(_PLACEHOLDER):
+        left_out.counts[PLACEHOLDERS] += 1
         return None
     try:
         return Prompt(
-            turns=tuple(turns),
-            history=tuple({"role": "system", "content": text} for text in system if text.strip()),
+            **sent,
+            arrival_s=logged.arrival_of(fields),
             category=_label(_first(fields, _CATEGORY_KEYS)),
             id=_label(_first(fields, _ID_KEYS)),
             json_schema=_schema(fields, where),
@@ -82,14 +107,34 @@ def prompt_from(record: Any, where: str, left_out: LeftOut) -> Prompt | None:
         raise InputError(f"{where}: {describe_invalid(error)}. Correct the record.") from None
 
 
+def _conversation_to_hold(
+    fields: Fields, key: str, used: set[str], where: str, left_out: Counter[str]
+) -> Fields:
+    """Return the user's turns and the system messages. The engine is to write the replies."""
+    system, turns = _conversation(fields, key, where, left_out)
+    if key not in _CONVERSATION_KEYS and turns:
+        turns[0] = _whole_question(turns[0], fields, used)
+    return {
+        "turns": tuple(turn for turn in turns if turn.strip()),
+        "history": tuple({"role": "system", "content": text} for text in system if text.strip()),
+    }
+
+
+def _wrapped(record: Any) -> Iterator[dict[str, Any]]:
+    """Yield the request that a log's record holds under a key such as `request`, if it has one."""
+    for key, value in record.items() if isinstance(record, dict) else ():
+        if key_of(key) in logged.WRAPPER_KEYS and isinstance(inner := _nested(value), dict):
+            yield inner
+
+
 def _fields(record: Any, where: str) -> Fields:
     if isinstance(record, str | list):
         return {"prompt": record}
     if not isinstance(record, dict):
         raise InputError(f'{where}: {quoted(record)} is no prompt. Write {{"prompt": "..."}}.')
     fields = _by_key(record)
-    if isinstance(fields.get("body"), dict):
-        fields |= _by_key(fields["body"])
+    for inner in _wrapped(record):
+        fields |= _by_key(inner)
     if not any(key in fields for key in PROMPT_KEYS):
         raise InputError(
             f"{where}: none of the keys {quoted(', '.join(map(str, record)))} holds a prompt. "
@@ -101,8 +146,7 @@ def _fields(record: Any, where: str) -> Fields:
 def _written_keys(record: Any) -> list[Any]:
     if not isinstance(record, dict):
         return []
-    body = record.get("body")
-    return [*record, *body] if isinstance(body, dict) else list(record)
+    return [*record, *chain.from_iterable(_wrapped(record))]
 
 
 def _by_key(record: dict[str, Any]) -> Fields:
@@ -120,13 +164,13 @@ def _conversation(
     value = fields[key]
     if key in (*_CONVERSATION_KEYS, "turns"):
         value = _nested(value)
-    system, turns = [_content(_first(fields, _SYSTEM_KEYS), where, left_out)], []
+    system, turns = [text_of(_first(fields, _SYSTEM_KEYS), where, left_out)], []
     for message in value if isinstance(value, list) else [value]:
         role, content = _message(message, where)
         if role in _USER_ROLES:
-            turns.append(_content(content, where, left_out))
+            turns.append(text_of(content, where, left_out))
         elif role in _SYSTEM_ROLES:
-            system.append(_content(content, where, left_out))
+            system.append(text_of(content, where, left_out))
         elif role in _REPLY_ROLES:
             left_out["recorded replies"] += 1
         else:
@@ -158,7 +202,7 @@ def _whole_question(question: str, fields: Fields, used: set[str]) -> str:
     already_listed = "\n" in question and all(text in question for text in choices)
     if not already_listed:
         parts.append(listed)
-    return _sendable("\n\n".join(filter(None, parts)))
+    return sendable("\n\n".join(filter(None, parts)))
 
 
 def _texts(value: Any) -> list[str]:
@@ -188,26 +232,10 @@ def _message(message: Any, where: str) -> tuple[str, Any]:
     return key_of(role), _first(fields, ("content", "value", "text"))
 
 
-def _content(content: Any, where: str, left_out: Counter[str]) -> str:
-    if content is None or isinstance(content, str):
-        return _sendable(content or "")
-    if not isinstance(content, list):
-        raise InputError(f"{where}: {quoted(content)} is not text. Give the prompt as a string.")
-    parts = [_by_key(part).get("text") if isinstance(part, dict) else part for part in content]
-    texts = [part for part in parts if isinstance(part, str)]
-    left_out["images and other parts that are not text"] += len(parts) - len(texts)
-    return _sendable("\n".join(texts))
-
-
-def _sendable(text: str) -> str:
-    """Replace half an emoji, which JSON can spell and no server accepts."""
-    return text if text.isascii() else text.encode("utf-8", "replace").decode()
-
-
 def _label(value: Any) -> str | None:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return None if value is None else _sendable(str(value)).strip() or None
+    return None if value is None else sendable(str(value)).strip() or None
 
 
 def _nested(value: Any) -> Any:

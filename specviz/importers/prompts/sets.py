@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from specviz.errors import InputError
-from specviz.importers.formats.packing import is_parquet, unpack
+from specviz.importers.formats.packing import is_parquet, is_trace_file, unpack
 from specviz.importers.formats.structured import (
     Located,
     data_frame_rows,
@@ -22,8 +23,10 @@ from specviz.importers.formats.structured import (
 from specviz.importers.formats.tables import Table, find_table
 from specviz.importers.formats.text import MIB, check_size, decode, key_of, read_file
 from specviz.importers.formats.yaml_text import parse_yaml
+from specviz.importers.prompts.recorded import prompts_of
 from specviz.importers.prompts.records import KNOWN_KEYS, PROMPT_KEYS, LeftOut, prompt_from
 from specviz.prompts import Prompt
+from specviz.trace.file import parse_trace
 
 BUILTIN = "builtin"
 # The usual ShareGPT file is about 650 MiB.
@@ -32,7 +35,8 @@ MAX_RECORDS = 500_000
 MAX_YAML_BYTES = 4 * MIB
 
 _SUFFIX = re.compile(
-    r"(?:\.(jsonl?|ndjson|csv|tsv|txt|md|ya?ml|parquet))?(?:\.(?:gz|xz|bz2|zip))?\Z", re.IGNORECASE
+    r"(?:\.(jsonl?|ndjson|csv|tsv|txt|md|ya?ml|parquet|specviz))?(?:\.(?:gz|xz|bz2|zip))?\Z",
+    re.IGNORECASE,
 )
 _JSON_START = re.compile(r"""^[^\S\n]*(?:\{\s*["'}]|\[\s*[\[{"\]])""", re.MULTILINE)
 _YAML_START = re.compile(r"(?:\s*+(?:#.*+|---))*+\s*+(?:prompts:\s+- |- [a-z_]{1,30}: )")
@@ -58,14 +62,26 @@ def read_prompt_set(source: str | Path) -> PromptSet:
 def parse_prompt_set(data: bytes, name: str) -> PromptSet:
     notes: list[str] = []
     left_out = LeftOut()
-    prompts = []
-    for where, record in _records(data, name, notes):
-        if prompt := prompt_from(record, where, left_out):
-            prompts.append(prompt)
+    if is_trace_file(io.BytesIO(data)):
+        prompts = prompts_of(parse_trace(io.BytesIO(data), name), name, left_out.counts)
+    else:
+        found = (prompt_from(one, where, left_out) for where, one in _records(data, name, notes))
+        prompts = [prompt for prompt in found if prompt]
     if not prompts:
-        raise InputError(f'{name} holds no prompts. Write one a line, or {{"prompt": "..."}}.')
+        fix = " ".join(left_out.notes()) or 'Write one a line, or {"prompt": "..."}.'
+        raise InputError(f"{name} holds no prompts. {fix}")
+    notes += _notes_on_requests(prompts)
     set_name = _SUFFIX.sub("", Path(name).name, count=1) or name
     return PromptSet(set_name, prompts, [*notes, *left_out.notes()])
+
+
+def _notes_on_requests(prompts: list[Prompt]) -> Iterator[str]:
+    if own := sum(bool(prompt.settings) for prompt in prompts):
+        yield f"Sent as logged, with their own history and sampling: {own:,}."
+    if endless := sum(prompt.settings.get("max_tokens", 1) is None for prompt in prompts):
+        yield f"With no max_tokens of their own, and so no limit but --max-tokens: {endless:,}."
+    if as_ids := sum(bool(prompt.token_ids) for prompt in prompts):
+        yield f"Sent as token ids, which fit only a model with the same tokenizer: {as_ids:,}."
 
 
 def _records(data: bytes, name: str, notes: list[str]) -> Iterable[Located]:

@@ -12,16 +12,19 @@ from streamlit.delta_generator import DeltaGenerator
 
 from specviz.analysis.compare import comparability
 from specviz.analysis.compare.comparison import Comparison, comparison_of
+from specviz.analysis.compare.goals import Goals
 from specviz.analysis.compare.verdict import Verdict
+from specviz.analysis.plan import wording
 from specviz.export.results_csv import results_csv
-from specviz.figures.compare import cost, load, published, speed, tables
+from specviz.figures.compare import cost, load, plan, published, speed, tables
 from specviz.runs.cells import Cell
 from specviz.runs.run import Setting
 from specviz.runs.run_set import RunSet
 from specviz.ui import address, diagnosis, text
 from specviz.ui.charts import show_figure
+from specviz.ui.compare.estimate import show_estimates
 from specviz.ui.compare.race import show_race
-from specviz.ui.compare.verdict import credit, show_every_verdict, show_table
+from specviz.ui.compare.verdict import Answer, credit, show_every_verdict
 from specviz.ui.export_menu import export_menu
 from specviz.ui.sources.run_sets import Selection
 
@@ -76,10 +79,10 @@ def show_advisor(comparison: Comparison, setting: Setting) -> None:
     if advice:
         with right, st.container(key="advice"):
             text.section("Advisor", "Which N to serve, and which run to make next.")
-            show_table([{"Method": e[0].cell.family, "Advice": found.note} for found, e in advice])
+            text.table([{"Method": e[0].cell.family, "Advice": found.note} for found, e in advice])
 
 
-def show_numbers(comparison: Comparison, setting: Setting) -> None:
+def show_numbers(comparison: Comparison, setting: Setting, goals: Goals) -> None:
     entries = comparison.at(setting)
     text.section(
         "Latency",
@@ -88,10 +91,14 @@ def show_numbers(comparison: Comparison, setting: Setting) -> None:
         "round, which vllm bench serve reports, can rise while ITL per token falls.",
     )
     if latencies := tables.latency_table(entries):
-        show_table(latencies)
+        text.table(latencies)
     else:
         columns = ", ".join(tables.LATENCIES)
         text.notice(f"No run here has a latency. A table gives them as {columns}.")
+    if percentiles := tables.percentile_table(entries, goals):
+        text.table(percentiles)
+        if note := tables.star_note(percentiles):
+            text.fine(note)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         with st.container(gap="xsmall"):
             text.section("Every run", f"For {setting.label}. The export holds every setting.")
@@ -99,7 +106,7 @@ def show_numbers(comparison: Comparison, setting: Setting) -> None:
             "Export results", lambda: results_csv(comparison.results), "results.csv", "text/csv",
             on_click="ignore", icon=":material/download:",
         )  # fmt: skip
-    show_table(tables.speed_table(entries))
+    text.table(tables.speed_table(entries))
 
 
 def show_setup_diff(comparison: Comparison, verdict: Verdict, key: str) -> None:
@@ -125,42 +132,63 @@ def _show_differences(first: Cell, second: Cell) -> None:
         text.notice(f"Their speeds are not comparable: {'; '.join(reasons)}.", "warning")
     with st.container(key="setup_diff"):
         if rows := tables.setup_table(first, second):
-            show_table(rows)
+            text.table(rows)
         else:
             text.notice("Nothing that was recorded differs.")
 
 
-def _speed(source: Selection, verdict: Verdict) -> None:
-    view = comparison_of(source.runs), verdict.setting
+def _plan(source: Selection, answer: Answer) -> None:
+    left, right = st.columns(2, gap="large")
+    with left:
+        text.section("Every N by load", plan.N_TABLE_GUIDE)
+        text.table(plan.n_table(answer.plan))
+    with right:
+        show_figure(_plan_figure(comparison_of(source.runs), answer), "plan_by_load")
+    text.section("Not measured")
+    text.fine(" ".join(wording.not_measured(answer.plan)))
+
+
+def _plan_figure(comparison: Comparison, answer: Answer) -> go.Figure:
+    return plan.plan_by_load(comparison, answer.verdict.setting, answer.plan.goals)
+
+
+def _speed(source: Selection, answer: Answer) -> None:
+    view = comparison_of(source.runs), answer.verdict.setting
     figure_row(*view, speed.speedup_by_method, speed.throughput_by_method)
     show_advisor(*view)
 
 
-def _costs(source: Selection, verdict: Verdict) -> None:
-    view = comparison_of(source.runs), verdict.setting
+def _costs(source: Selection, answer: Answer) -> None:
+    view = comparison_of(source.runs), answer.verdict.setting
     figure_row(*view, cost.speedup_split)
     figure_row(*view, cost.kv_cache_room, cost.weights_memory)
 
 
-def _load(source: Selection, verdict: Verdict) -> None:
+def _load(source: Selection, answer: Answer) -> None:
     figures = load.speedup_against_concurrency, load.throughput_against_user_speed
-    figure_row(comparison_of(source.runs), verdict.setting, *figures)
+    figure_row(comparison_of(source.runs), answer.verdict.setting, *figures)
 
 
-def _race(source: Selection, verdict: Verdict) -> None:
-    show_race(comparison_of(source.runs).at(verdict.setting), f"{source.key}/{verdict.setting}")
+def _race(source: Selection, answer: Answer) -> None:
+    setting = answer.verdict.setting
+    show_race(comparison_of(source.runs).at(setting), f"{source.key}/{setting}")
 
 
-def _numbers(source: Selection, verdict: Verdict) -> None:
-    show_numbers(comparison_of(source.runs), verdict.setting)
+def _numbers(source: Selection, answer: Answer) -> None:
+    show_numbers(comparison_of(source.runs), answer.verdict.setting, answer.plan.goals)
 
 
-def _setups(source: Selection, verdict: Verdict) -> None:
+def _setups(source: Selection, answer: Answer) -> None:
+    verdict = answer.verdict
     show_setup_diff(comparison_of(source.runs), verdict, f"{source.key}/{verdict.setting}")
 
 
-def _every_verdict(source: Selection, _: Verdict) -> None:
-    show_every_verdict(comparison_of(source.runs))
+def _estimates(source: Selection, answer: Answer) -> None:
+    show_estimates(source, answer.verdict.setting)
+
+
+def _every_verdict(source: Selection, answer: Answer) -> None:
+    show_every_verdict(comparison_of(source.runs), answer.plan.goals)
 
 
 _TABS = {
@@ -170,31 +198,37 @@ _TABS = {
     "Race": _race,
     "Numbers": _numbers,
     "Set-ups": _setups,
+    "Estimate": _estimates,
 }
 
 
 @st.fragment
-def show_tabs(source: Selection, verdict: Verdict) -> None:
-    several = len(comparison_of(source.runs).settings) > 1
-    views = _TABS | ({"Every verdict": _every_verdict} if several else {})
+def show_tabs(source: Selection, answer: Answer) -> None:
+    views = ({"N by load": _plan} if plan.n_table(answer.plan) else {}) | _TABS
+    if len(comparison_of(source.runs).settings) > 1:
+        views["Every verdict"] = _every_verdict
     name, tab = address.tabs(list(views), "compare_tab")
     address.keep()
     with tab, text.showing_errors():
-        views[name](source, verdict)
+        views[name](source, answer)
 
 
 @lru_cache(maxsize=4)
-def _runs_at(comparison: Comparison, setting: Setting) -> RunSet:
+def _runs_of(comparison: Comparison, settings: frozenset[Setting]) -> RunSet:
     runs = comparison.runs
-    return RunSet([run for run in runs if run.setting == setting], runs.references, runs.notes)
+    shown = [run for run in runs if run.setting in settings]
+    return RunSet(shown, runs.references, runs.notes, runs.trials)
 
 
-def show_menus(source: Selection, verdict: Verdict) -> None:
-    comparison, setting = comparison_of(source.runs), verdict.setting
-    offered = {
+def show_menus(source: Selection, answer: Answer) -> None:
+    comparison, setting = comparison_of(source.runs), answer.verdict.setting
+    offered: dict[str, Callable[[], go.Figure]] = {
         name: partial(_figure, draw, comparison, setting) for name, draw in _EXPORTED.items()
     }
-    runs = _runs_at(comparison, setting)
-    export_menu(runs, figures=offered, about=setting.label)
+    if len(answer.plan.loads) > 1:
+        offered["Gain of each N, by load"] = partial(_plan_figure, comparison, answer)
+    runs = _runs_of(comparison, frozenset([setting]))
+    planned = _runs_of(comparison, frozenset(one.setting for one in answer.plan.verdicts))
+    export_menu(runs, figures=offered, about=setting.label, report=(planned, answer.plan.goals))
     if any(run.source != "table" for run in runs):
         diagnosis.badge(runs)

@@ -21,9 +21,11 @@ from specviz.glossary import GLOSSARY
 from specviz.importers.prompts.sets import BUILTIN, PromptSet, parse_prompt_set, read_prompt_set
 from specviz.methods import METHODS
 from specviz.ui import shell, text
+from specviz.ui.compare.plan import LIMITS_HELP, PRICE_HELP
 from specviz.ui.engine_form import model_box, model_label
 
 MINIATURES = "The five miniatures"
+_USERS, _POISSON, _LOGGED = "A number of users", "A request rate", "Arrival times as logged"
 _LIST_HELP = "A list or a range, such as 1, 3, 5 or 1-7."
 
 Fields = dict[str, Any]
@@ -92,7 +94,7 @@ def _prompt_sets() -> Callable[[], list[PromptSet]]:
     builtin = st.checkbox("Built-in prompts", True, **_kept("builtin"))
     files = st.file_uploader(
         "Your own prompt files", accept_multiple_files=True, key="sweep/files",
-        help="JSONL, JSON, CSV or plain text, gzipped or not. Each file is one prompt set.",
+        help="A prompt file, a log of requests or a trace. Each file is one prompt set.",
     )  # fmt: skip
 
     def read() -> list[PromptSet]:
@@ -121,16 +123,52 @@ def _load(on_cpu: bool) -> Fields:
         ),
         "temperature": right.number_input("Temperature", 0.0, 2.0, 0.0, 0.1, **_kept("heat")),
     }
+    own = st.toggle(
+        "Logged requests keep their sampling", True, **_kept("own"),
+        help="Otherwise the two settings above replace those of a log or a trace.",
+    )  # fmt: skip
     advised = st.toggle(
         "Skip the N that cannot win", **_kept("advised"),
         help="Measures the smallest and largest N, then only those that the advisor asks for.",
     )  # fmt: skip
-    return {"limit": limit, "repeats": repeats, "sampling": sampling, "advised": advised}
+    fields = {"limit": limit, "repeats": repeats, "sampling": sampling, "advised": advised}
+    return fields | {"overrides": [] if own else list(sampling)}
+
+
+def _arrivals(on_cpu: bool) -> Callable[[], Fields]:
+    """Draw the choice of how requests come, and the values that it takes."""
+    kind = st.selectbox("Load", [_USERS, _POISSON, _LOGGED], **_kept("arrivals"))
+    if kind == _USERS:
+        usual = [1, 4] if on_cpu else [1, 8, 32]
+        users = _numbers("Concurrency", usual, "concurrency", "Requests at once.")
+        return lambda: {"concurrency": users()}
+    rates = st.text_input(
+        "Requests a second", "" if kind == _LOGGED else "0.5, 1" if on_cpu else "2, 8, 20",
+        placeholder="As logged", help="A list, such as 0.5, 2, 8.", **_kept(f"rates/{kind}"),
+    )  # fmt: skip
+
+    def read() -> Fields:
+        if kind == _POISSON and not rates.strip():
+            raise InputError("Requests a second needs a number, such as 2.")
+        return {"request_rate": rates, "logged_arrivals": kind == _LOGGED}
+
+    return read
+
+
+def _goals() -> Fields:
+    with st.expander("Limits and price"):
+        limits = st.text_input(
+            "Limits for this sweep", placeholder="p99_tpot_ms=40", help=LIMITS_HELP, **_kept("slo")
+        )
+        price = st.text_input(
+            "GPU-hour price", placeholder="2.50", help=PRICE_HELP, **_kept("price")
+        )
+    return {"slo": [limits], "gpu_hour_price": price.strip() or None}
 
 
 def _extras() -> tuple[Fields, str, bool]:
     with st.expander("Flags and more axes"):
-        fields = {
+        fields: Fields = {
             "flags": st.text_area(
                 "vLLM flags", height=68, placeholder="--max-model-len 4096", **_kept("flags")
             ),
@@ -143,6 +181,14 @@ def _extras() -> tuple[Fields, str, bool]:
             "Settings to vary", height=68, placeholder="dtype=bfloat16,float16", **_kept("vary"),
             help="One a line: a vLLM flag, `speculative.KEY` or a `VARIABLE`, then its values.",
         )  # fmt: skip
+        fields["context_length"] = st.text_input(
+            "Context lengths", placeholder="1k, 8k", **_kept("context"),
+            help="Pads every prompt to each of these lengths, in tokens.",
+        )  # fmt: skip
+        fields["separate_starts"] = st.toggle(
+            "Start an engine for each N", **_kept("separate"),
+            help="Slower. Otherwise one engine serves every N, and the winner is then confirmed.",
+        )  # fmt: skip
         name = st.text_input("Sweep name", placeholder="The target's", **_kept("name"))
         check = st.toggle("Check the checkpoints first", True, **_kept("check"))
     return fields | {"name": name.strip() or None}, axes, check
@@ -150,10 +196,8 @@ def _extras() -> tuple[Fields, str, bool]:
 
 def _proposer(found: Installation) -> tuple[Callable[[], creation.Proposal], bool]:
     model, entries = _methods(found)
-    concurrency = _numbers(
-        "Concurrency", [1, 4] if found.on_cpu else [1, 8, 32], "concurrency", "Requests at once."
-    )
-    prompt_sets, load = _prompt_sets(), _load(found.on_cpu)
+    arrivals, prompt_sets, load = _arrivals(found.on_cpu), _prompt_sets(), _load(found.on_cpu)
+    goals = _goals()
     extras, axes, check = _extras()
 
     def propose() -> creation.Proposal:
@@ -161,8 +205,8 @@ def _proposer(found: Installation) -> tuple[Callable[[], creation.Proposal], boo
             raise InputError("Choose a target and at least one method.")
         sets = prompt_sets()
         plan = make_plan(
-            load | extras
-            | {"methods": [entry() for entry in entries], "concurrency": concurrency()}
+            load | extras | goals | arrivals()
+            | {"methods": [entry() for entry in entries]}
             | {"prompts": [each.name for each in sets], "vary": parse_axes(axes.splitlines())}
         )  # fmt: skip
         plan.name = plan.name or model_label(model)
@@ -216,4 +260,4 @@ def _summary(proposal: creation.Proposal | None, busy: bool) -> None:
             warnings.append("Starting stops Explore's engine, since it would spoil the timings.")
         if warnings:
             text.notice("\n".join(warnings), "warning")
-        text.fine(f"{proposal.size}. It goes on if you close this tab.")
+        text.fine(f"{creation.size_of(proposal.sweep)}. It goes on if you close this tab.")

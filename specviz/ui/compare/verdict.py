@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cache, lru_cache, partial
 from html import escape
-from typing import Any
+from typing import NamedTuple
 
 import streamlit as st
 
 from specviz import catalogue
 from specviz.analysis.compare.comparison import Comparison, comparison_of, is_published
-from specviz.analysis.compare.verdict import Verdict, verdict_for
-from specviz.engine.recommended import launch_of
+from specviz.analysis.compare.goals import Goals
+from specviz.analysis.compare.verdict import Verdict
+from specviz.analysis.plan import wording
+from specviz.analysis.plan.serving import ServingPlan, plan_for, plans_for
 from specviz.figures.compare import tables
 from specviz.formatting import UNKNOWN, short_name
 from specviz.runs.run import Setting
 from specviz.ui import address, text
+from specviz.ui.compare.plan import pick_goals, show_plan
 from specviz.ui.sources import runs
 from specviz.ui.sources.run_sets import Selection
 
@@ -28,21 +29,17 @@ FIELDS = {
     "target": "Target",
     "hardware": "Hardware",
     "dataset": "Prompt set",
+    "context_tokens": "Context length",
+    "request_rate": "Requests a second",
     "concurrency": "Concurrency",
 }
 
 
-def show_table(rows: tables.Table) -> None:
-    """As HTML, since `st.table` reads cells as Markdown and `st.dataframe` clips them."""
+class Answer(NamedTuple):
+    """The plan for all loads, and the verdict of the load whose evidence is shown."""
 
-    def line(tag: str, cells: Any) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-    body = "".join(line("td", row.values()) for row in rows)
-    st.html(
-        f'<div class="sv-table" tabindex="0"><table><thead>{line("th", rows[0])}</thead>'
-        f"<tbody>{body}</tbody></table></div>"
-    )
+    plan: ServingPlan
+    verdict: Verdict
 
 
 def credit() -> None:
@@ -53,17 +50,18 @@ def credit() -> None:
     )
 
 
-def pick_verdict(source: Selection) -> Verdict | None:
+def pick_answer(source: Selection) -> Answer | None:
     comparison, chosen = comparison_of(source.runs), source.chosen
     if not comparison.entries:
         return None
     followed = next((e.cell.setting for e in comparison.entries if chosen in e.cell.traces), None)
-    return _verdicts(comparison)(_pick_setting(comparison, followed))
-
-
-@lru_cache(maxsize=4)
-def _verdicts(comparison: Comparison) -> Callable[[Setting], Verdict]:
-    return cache(partial(verdict_for, comparison))
+    with st.container(horizontal=True):
+        setting = _pick_setting(comparison, followed)
+        goals, fault = pick_goals(source)
+    if fault:
+        text.notice(fault, "error")
+    plan = plan_for(comparison, setting, goals)
+    return Answer(plan, next(one for one in plan.verdicts if one.setting == setting))
 
 
 def run_keys(source: Selection, verdict: Verdict | None) -> list[str]:
@@ -78,13 +76,13 @@ def run_keys(source: Selection, verdict: Verdict | None) -> list[str]:
 def _pick_setting(comparison: Comparison, followed: Setting | None) -> Setting:
     """A box for each field that varies. After `followed`, settings with a verdict come first."""
     left = sorted(comparison.settings, key=lambda s: (s != followed, _lack(comparison, s)))
-    with st.container(horizontal=True):
-        for field, label in FIELDS.items():
-            offered = [str(getattr(s, field) or UNKNOWN) for s in comparison.settings if s in left]
-            if len(set(offered)) > 1:
-                default = str(getattr(left[0], field) or UNKNOWN)
-                chosen = _box(field, label, list(dict.fromkeys(offered)), default)
-                left = [s for s in left if str(getattr(s, field) or UNKNOWN) == chosen]
+    for field, label in FIELDS.items():
+        among = set(left)
+        offered = [str(getattr(s, field) or UNKNOWN) for s in comparison.settings if s in among]
+        if len(set(offered)) > 1:
+            default = str(getattr(left[0], field) or UNKNOWN)
+            chosen = _box(field, label, list(dict.fromkeys(offered)), default)
+            left = [s for s in left if str(getattr(s, field) or UNKNOWN) == chosen]
     return left[0]
 
 
@@ -99,25 +97,17 @@ def _box(field: str, label: str, values: list[str], default: str) -> str:
     return address.select(label, field, values, f"setting/{field}", default, shown)
 
 
-def show_answer(source: Selection, verdict: Verdict) -> None:
-    comparison = comparison_of(source.runs)
-    show_verdict(comparison, verdict)
+def show_answer(source: Selection, answer: Answer) -> None:
+    comparison, (plan, verdict) = comparison_of(source.runs), answer
+    show_plan(plan)
     if is_published([entry.cell for entry in comparison.at(verdict.setting)]):
         credit()
-    show_correctness(comparison, verdict.setting, source)
-
-
-def show_verdict(comparison: Comparison, verdict: Verdict) -> None:
-    text.headline(verdict.sentence)
-    text.fine(" ".join([f"For {verdict.setting.label}.", *verdict.notes]))
-    launch = launch_of(verdict.serve)
-    if launch:
-        with st.container(gap="xsmall", key="launch_command"):
-            # Not as bash, whose highlights are too pale to read on a light page.
-            st.code(launch.packed, language=None, wrap_lines=True)
-            text.fine(launch.note)
+    if not wording.rests_on_one_verdict(plan):
+        alone = f"For {wording.load_name(verdict.setting)} alone:"
+        text.fine(" ".join([alone, verdict.sentence, *verdict.notes]))
     if warnings := comparison.warnings(verdict.setting):
         text.notice("\n".join(warnings), "warning")
+    show_correctness(comparison, verdict.setting, source)
 
 
 def show_correctness(comparison: Comparison, setting: Setting, source: Selection) -> None:
@@ -127,7 +117,7 @@ def show_correctness(comparison: Comparison, setting: Setting, source: Selection
         return
     text.notice(" ".join(tables.correctness_lines(entries)), _TONES[checks[0][1].status])
     if worst := checks[0][1].worst:
-        show_table(tables.divergence_table(entries))
+        text.table(tables.divergence_table(entries))
         if st.button("Open the first of these in Explore", icon=":material/manage_search:"):
             key = source.key_of(worst.answer.trace)
             runs.open_in_explore(key, worst.answer.request, worst.round)
@@ -137,6 +127,7 @@ def show_correctness(comparison: Comparison, setting: Setting, source: Selection
         text.notice(f"Elsewhere in this data, output is not the baseline's: {named}.", "error")
 
 
-def show_every_verdict(comparison: Comparison) -> None:
+def show_every_verdict(comparison: Comparison, goals: Goals) -> None:
     text.section("Every verdict", "One for each setting. Choose a setting above for its evidence.")
-    show_table(tables.verdict_table(list(map(_verdicts(comparison), comparison.settings))))
+    verdicts = [verdict for plan in plans_for(comparison, goals) for verdict in plan.verdicts]
+    text.table(tables.verdict_table(verdicts))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from math import isclose
 
+from specviz.analysis.compare.comparison import JudgedCell
 from specviz.analysis.diagnosis.evidence import Evidence
 from specviz.analysis.diagnosis.rule import (
     CLEAR,
@@ -13,14 +14,18 @@ from specviz.analysis.diagnosis.rule import (
     Outcome,
     Rule,
     Symptom,
+    speculative_flag,
 )
+from specviz.analysis.plan import wording
+from specviz.analysis.plan.serving import plan_for
+from specviz.methods import SCHEDULE_KEY
 
 
 def _paying_at_lower_load(run: Evidence) -> str | None:
     paying = [
         (other.workload.concurrency, other.entry.speedup.value, other.accepted_length)
         for other in run.alike("concurrency", "prompts")
-        if other.entry and other.entry.speedup and other.entry.speedup.value > 1
+        if other.entry and other.entry.speedup and other.entry.standing == "pays"
         if other.workload.concurrency
         and other.workload.concurrency < (run.workload.concurrency or 0)
     ]
@@ -29,6 +34,17 @@ def _paying_at_lower_load(run: Evidence) -> str | None:
     load, speedup, length = max(paying, key=lambda found: found[0])
     accepted = f", with an accepted length of {length:.2f}" if length else ""
     return f" At concurrency {load} it was {speedup:.2f}x{accepted}."
+
+
+def _remedy(run: Evidence, entry: JudgedCell) -> tuple[str, str]:
+    """Return the action and the setting of the plan that `specviz compare` gives for these runs."""
+    plan = plan_for(run.comparison, entry.cell.setting)
+    action = f"Go by what was measured at every load. {wording.sentence(plan)}"
+    if plan.schedule is None:
+        return action, RULE.flag
+    if plan.changes_n:
+        return action, speculative_flag(SCHEDULE_KEY, plan.schedule)
+    return action, speculative_flag("num_speculative_tokens", plan.schedule[0][2])
 
 
 def check(run: Evidence) -> Outcome:
@@ -42,7 +58,7 @@ def check(run: Evidence) -> Outcome:
     ours, theirs = run.prompt_tokens, run.baseline and run.baseline.prompt_tokens
     if not run.traces and ours and theirs and not isclose(ours, theirs, rel_tol=0.1):
         return NEEDS_BASELINE
-    speedup, split = entry.speedup, entry.split
+    speedup, split = entry.gain or entry.speedup, entry.split
     if speedup.undecided:
         return Lacks("repeats of the run and of its baseline")
     if speedup.value > 1:
@@ -54,16 +70,15 @@ def check(run: Evidence) -> Outcome:
             + (", as worked back from the speedup." if split.implied else ".")
         )
     if lower := _paying_at_lower_load(run):
+        action, flag = _remedy(run, entry)
         return Symptom(
             "warning",
             evidence + lower,
             title="Speculation stops paying under load",
             cause="In a large batch the target is bound by compute, so each extra token that it "
             "verifies is no longer nearly free.",
-            action="Shorten N for large batches, try adaptive verification (DSpark only), or turn "
-            "speculation off at this load.",
-            flag='"num_speculative_tokens_per_batch_size": [[1, 8, 4], [9, 256, 1]] or '
-            '"enable_adaptive_verification": true in --speculative-config',
+            action=action,
+            flag=flag,
             size=-speedup.value,
         )
     return Symptom("warning", evidence, size=-speedup.value)
