@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from specviz.analysis.compare.comparison import comparison_of
+from specviz.analysis.plan.serving import plans_for
 from specviz.cli.compare_report import print_report
 from specviz.export.comparison_json import comparison_json
 from specviz.importers.results.table import results_frame
@@ -40,7 +41,7 @@ ROWS = st.builds(
 @given(st.lists(ROWS, min_size=1, max_size=10))
 def test_every_setting_has_a_verdict(rows):
     comparison = comparison_of([results_frame(rows)])
-    print_report(comparison)
+    print_report(comparison, plans_for(comparison))
     found = json.loads(json.dumps(comparison_json(comparison), allow_nan=False))
     assert len(found["verdicts"]) == len({row["concurrency"] for row in rows})
     assert all(run["speedup"] != 0 and run["output_tok_s"] != 0 for run in found["runs"])

@@ -89,6 +89,6 @@ def test_a_file_of_another_kind_gets_the_true_reason(read, data, cause):
         read(data, "file")
 
 
-def test_a_trace_is_not_prompts():
-    with pytest.raises(InputError, match="is a specviz trace"):
-        parse_prompt_set(TRACE.read_bytes(), "file")
+def test_a_cut_trace_is_not_prompts():
+    with pytest.raises(InputError, match=r"damaged|not a whole"):
+        parse_prompt_set(TRACE.read_bytes()[:-200], "file")

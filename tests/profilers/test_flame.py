@@ -201,9 +201,11 @@ def test_a_runs_prompts_can_be_sent_again_but_not_a_picture_in_them(examples):
     trace = specviz.load(examples / "eagle3-sampled.specviz")
     prompts, settings_, concurrency = workload_of(trace)
     assert [prompt.turns[0] for prompt in prompts] == list(trace.requests["prompt"])
-    assert (settings_.temperature, settings_.max_tokens, concurrency) == (0.7, 64, 1)
+    own = prompts[0].settings
+    assert (own["temperature"], own["max_tokens"], concurrency) == (0.7, 64, 1)
+    assert not settings_.raw
     script = list(events([ONE_TOKEN]))
     picture = {"role": "user", "content": [{"type": "image_url"}]}
     next(e for e in script if e["kind"] == "sent")["fields"]["messages"] = json.dumps([picture] * 2)
-    with pytest.raises(InputError, match="not plain text"):
-        workload_of(build(script))
+    (prompt,) = workload_of(build(script)).prompts
+    assert "image_url" not in prompt.model_dump_json()

@@ -13,6 +13,7 @@ import specviz
 from specviz.cli import main
 from specviz.errors import InputError
 from specviz.importers.results.columns import COLUMNS
+from specviz.metrics.percentiles import USUAL
 from specviz.runs import saved
 from specviz.runs.run import Run
 from specviz.runs.run_set import load
@@ -36,7 +37,8 @@ def speedups(*given, labels=()):
 
 
 def test_a_run_has_a_field_for_every_column_of_a_results_table():
-    assert set(COLUMNS) <= {field.name for field in fields(Run)}
+    percentiles = {statistic.key for statistic in USUAL}
+    assert set(COLUMNS) - percentiles <= {field.name for field in fields(Run)}
 
 
 def test_two_files_of_one_name_and_no_method_are_two_runs():

@@ -21,8 +21,10 @@ def test_a_dry_run_lists_everything_and_writes_nothing(tmp_path, capsys):
     words = "--model org/t --method ngram,eagle-3 --draft org/d -n 1-2 --concurrency 1,4"
     assert main([*DRY, *words.split(), "-o", str(tmp_path / "out"), "--", "--seed", "3"]) == 0
     out = capsys.readouterr().out
-    assert "30 cells in 5 engine starts." in out
-    assert out.count("--seed 3") == 5
+    assert "42 cells in 3 engine starts, and one more to confirm the winner." in out
+    assert out.count("--seed 3") == 3
+    assert main([*DRY, *words.split(), "--separate-starts"]) == 0
+    assert "30 cells in 5 engine starts." in capsys.readouterr().out
     assert not (tmp_path / "out").exists()
 
 
@@ -80,10 +82,10 @@ def test_bad_input_exits_2_with_the_fix(words, message, capsys):
     assert message in capsys.readouterr().err
 
 
-def test_a_folder_reports_its_status_and_takes_no_new_settings(tmp_path, capsys):
+def test_a_folder_reports_its_status_and_takes_nothing_that_changes_its_cells(tmp_path, capsys):
     created(tmp_path)
     assert main(["sweep", str(tmp_path), "--status", "--json"]) == 0
     now = json.loads(capsys.readouterr().out)
     assert (now["state"], now["done"], now["total"]) == ("stopped", 0, 4)
     assert main(["sweep", str(tmp_path), "--warmup", "0"]) == 2
-    assert "resumes as planned" in capsys.readouterr().err
+    assert "differs in its warm-up" in capsys.readouterr().err

@@ -38,7 +38,7 @@ def measure(tmp_path, monkeypatch):
             def explained(self, _):
                 return EngineError("vLLM stopped. Out of memory.")
 
-        def send(recording, prompts, sampling, level, concurrency, extra):
+        def send(recording, prompts, sampling, level, concurrency, extra, traffic):
             seen.sent.append((len(prompts), sampling.max_tokens, level, concurrency, extra))
             recording.answered = len(prompts)
             fault(recording, concurrency)

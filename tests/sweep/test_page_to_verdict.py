@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import specviz
-from specviz.runs.run_set import is_reference
+from specviz.runs.run_set import purpose_of
 from tests.browser import choose, running_app, settle
 from tests.engines import QUICK_ENV
 from tests.vllm_envs import vllm_env
@@ -37,7 +37,7 @@ def sweep_to_verdict(page, data, size):
     expect(page.locator(".js-plotly-plot").first).to_be_visible()
     assert (folder / "results.csv").exists()
     traces = map(specviz.load, folder.glob("*.specviz"))
-    return [trace for trace in traces if not is_reference(trace)]
+    return [trace for trace in traces if not purpose_of(trace)]
 
 
 def test_a_draft_model_at_three_n_and_ngram_at_two_concurrencies(page, tmp_path):
@@ -46,8 +46,8 @@ def test_a_draft_model_at_three_n_and_ngram_at_two_concurrencies(page, tmp_path)
         settle(page)
         fill(page, {"N for Draft model": "2, 4, 6", "N for N-gram": "4", "Concurrency": "1, 2"})
         fill(page, {"Prompts a set": "4", "Max tokens": "24"})
-        traces = sweep_to_verdict(page, tmp_path, re.compile(r"\b5 engine starts"))
-        verdicts = r"^(Serve |Too close to call|Speculation does not pay|Measure again).*\d\.\d\d×"
+        traces = sweep_to_verdict(page, tmp_path, re.compile(r"\b3 engine starts"))
+        verdicts = r"^(Serve |Measure again)"
         expect(page.locator(".sv-headline")).to_have_text(re.compile(verdicts))
         expect(page.locator(".st-key-launch_command")).to_contain_text("vllm serve HuggingFaceTB/")
     cells = {

@@ -49,7 +49,7 @@ def test_the_form_stops_explores_engine_and_starts_what_was_typed(events):
     labelled(app.text_input, "N for N-gram").set_value("4")
     labelled(app.text_area, "vLLM flags").set_value("--max-model-len 512")
     labelled(app.toggle, "Check the checkpoints first").set_value(False)
-    assert "20 cells in 5 engine starts" in shown(app.run())
+    assert "24 cells in 3 engine starts" in shown(app.run())
     labelled(app.button, "Start sweep").click().run()
     (folder,) = folders.list_sweeps()
     assert events == ["stop Explore's engine", folder]

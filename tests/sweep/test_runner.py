@@ -185,7 +185,7 @@ def test_a_second_runner_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"n": 7}, "engines"),
+        ({"flags": "--seed 7"}, "flags"),
         ({"sampling": {"max_tokens": 1}}, "sampling"),
         ({"sets": [prompt_set(9)]}, "prompts"),
     ],

@@ -65,7 +65,8 @@ def texts_of(trace: Trace) -> list[Text]:
 def windows(values: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
     """Return `width` values from each start, with NO_TOKEN past the end."""
     padded = np.concatenate([values, np.full(width, NO_TOKEN, values.dtype)])
-    return padded.take(starts[:, None] + np.arange(width))
+    found: np.ndarray = padded[starts[:, None] + np.arange(width)]
+    return found
 
 
 def replay(
