@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from specviz.engine import environment, installation, preflight, server_facts
+from specviz.engine import client_pool, environment, installation, preflight, server_facts
 from specviz.engine.endpoint import Endpoint, attach
 from specviz.engine.launch import LaunchedEngine, Progress
 from specviz.engine.resending import Workload
@@ -111,6 +111,7 @@ class Workbench:
             if self._worker is not None:
                 self._worker.join()
             self._end_conversation()
+            client_pool.stop_idle()
             self.engine = self.attached = self._served = self.error = None
 
     def cancel(self) -> None:
