@@ -144,19 +144,18 @@ def test_the_variable_probes_a_plain_server_beside_the_users_own_code(
     end_and_check_for_spools(host, server, ending)
 
 
-@cases(OLDER, NEWER)
-@pytest.mark.parametrize(
-    ("method", "split", "relayed"), [("eagle3", "-pp", {0}), ("gemma4_mtp", "-tp", set())]
-)
-def test_one_engine_over_two_nodes(setup, method, split, relayed, cluster, lab_build, installed):
+@cases(NEWER)
+def test_one_engine_over_two_nodes(setup, cluster, lab_build, installed):
+    """On a CPU, vLLM itself hangs with tensor parallelism over two nodes. Its V1 runner cannot
+    draft under pipeline parallelism there."""
     head, follower = cluster.host(0), cluster.host(1)
-    flags = [split, "2", "--nnodes", "2", "--master-addr", head.address]
-    deployment = Deployment(lab_build, setup, method, flags, [installed])
+    flags = ["-pp", "2", "--nnodes", "2", "--master-addr", head.address]
+    deployment = Deployment(lab_build, setup, "eagle3", flags, [installed])
     deployment.vllm_serve(head, env=ON)
     deployment.vllm_serve(follower, "--node-rank", "1", "--headless")
     head.wait_until_serving()
     deployment.record(head, "--level", "probs")
-    assert relayed_engines(head) == relayed
+    assert relayed_engines(head) == {0}
     assert not follower.spools()
 
 
@@ -187,7 +186,7 @@ def test_an_engine_with_no_plugin_serves_on_and_the_fix_is_named(cluster, lab_bu
     assert len(head.record("--prompt", "Hi", "--max-tokens", "2", "--level", "off").requests) == 1
 
 
-@cases(OLDER, NEWER)
+@cases(NEWER)
 def test_a_ray_cluster_that_was_started_without_specviz(setup, cluster, lab_build, ray):
     head, other = cluster.host(0), cluster.host(1)
     flags = ["-pp", "2", "--distributed-executor-backend", "ray"]

@@ -26,6 +26,7 @@ def test_its_server_gives_every_round_with_probabilities(tmp_path):
     with subprocess.Popen(
         [*command, "serve", *spec.serve_args()],
         env=env | spec.env | {"PYTHONPATH": path},
+        cwd=tmp_path,
         start_new_session=True,
     ) as server:
         try:
