@@ -54,7 +54,9 @@ def is_output_rank(parallel: Any) -> bool:
     return bool(parallel.rank % parallel.world_size == parallel.world_size - stage)
 
 
-def _hook(worker: Any, outlet: Outlet, share: bool, status: dict[str, Any]) -> KernelCapture | None:
+def _hook(
+    worker: Any, outlet: Outlet, share: float, status: dict[str, Any]
+) -> KernelCapture | None:
     adapter = adapter_for(worker.model_runner)
     status["hooks"] = hooks = find_hooks(adapter)
     if missing := [path for path, found in hooks.items() if not found]:
@@ -67,7 +69,12 @@ def _hook(worker: Any, outlet: Outlet, share: bool, status: dict[str, Any]) -> K
 
     def report(faults: list[str], dropped: int) -> None:
         gave_up = {"error": faults[-1]} if capture.given_up else {}
-        outlet.set_status(status | {"dropped": dropped} | gave_up)
+        status.update(gave_up, dropped=dropped)
+        outlet.set_status(dict(status))
+
+    def publish(tallies: dict[str, Any]) -> None:
+        status["tallies"] = tallies
+        outlet.set_status(dict(status))
 
     kernels = None
     # A kernel capture hands its result to the API server as a file.
@@ -79,11 +86,11 @@ def _hook(worker: Any, outlet: Outlet, share: bool, status: dict[str, Any]) -> K
         outlet.append([*map(spool.encode, notices), *frames])
 
     adapter.install(capture)
-    Drain(capture, recorder, write, report).start()
+    Drain(capture, recorder, write, report, publish).start()
     return kernels
 
 
-def arm(worker: Any, outlet: Outlet, share: bool) -> KernelCapture | None:
+def arm(worker: Any, outlet: Outlet, share: float) -> KernelCapture | None:
     """Hook the worker's runner, and report the resolved set-up or the reason for failing."""
     import vllm
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import logging
 import time
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -36,7 +37,8 @@ def no_probs(error: Exception) -> dict[str, Any]:
 
 
 class Capture:
-    def __init__(self, device: Device, max_drafts: int, share: bool = False) -> None:
+    def __init__(self, device: Device, max_drafts: int, share: float = 0) -> None:
+        """`share` is the fraction of other clients' requests that watchers may read."""
         self.device = device
         self.step: Step | None = None
         self.waiting: deque[Step | Admitted | Finished | Notice] = deque()
@@ -195,9 +197,15 @@ class Capture:
         arguments = getattr(request.sampling_params, "extra_args", None) or {}
         known_as = wire.tagged_id(worker_id, arguments.get(wire.TAG_ARGUMENT))
         tag = wire.parse_worker_id(known_as)
-        if tag is None and not self._share:
+        label = arguments.get(wire.LABEL_ARGUMENT)
+        if tag is not None:
+            audience = Audience(tag.reader, tag.level == "probs")
+        elif zlib.crc32(worker_id.encode(errors="replace")) < self._share * 2**32:
+            audience = Audience(WATCHERS, False)
+        elif label:
+            audience = Audience("", False)
+        else:
             return
-        audience = Audience(tag.reader, tag.level == "probs") if tag else Audience(WATCHERS, False)
         try:
             prompt = request.prompt_token_ids
             admitted = Admitted(
@@ -207,7 +215,9 @@ class Capture:
                 getattr(request, "prompt_len", None) or len(prompt or request.prompt_embeds),
                 request.num_computed_tokens,
                 getattr(request.sampling_params, "temperature", None),
-                list(prompt) if self._share and prompt else None,
+                list(prompt) if self._share and audience.reader and prompt else None,
+                label,
+                arguments.get(wire.CLIENT_ID_ARGUMENT),
             )
         except Exception as error:
             fault = {"kind": "trouble", "faults": [self._logged("admitting a request", error)]}

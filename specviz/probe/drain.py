@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from specviz.probe.capture import Capture
 from specviz.probe.records import Recorder
@@ -13,6 +15,7 @@ from specviz.wire import frames
 
 # Polling spares the engine's thread a wake-up call each step, and strands no round when it idles.
 POLL_S = 0.02
+POLLS_A_TALLY = 25
 
 
 class Drain:
@@ -22,9 +25,10 @@ class Drain:
         recorder: Recorder,
         write: Callable[[Sequence[bytes]], None],
         report: Callable[[list[str], int], None] = lambda faults, dropped: None,
+        publish: Callable[[dict[str, Any]], None] = lambda tallies: None,
     ) -> None:
         self._capture, self._recorder = capture, recorder
-        self._write, self._report = write, report
+        self._write, self._report, self._publish = write, report, publish
         self._unreadable = self._told_faults = self._told_dropped = 0
 
     def start(self) -> None:
@@ -32,9 +36,18 @@ class Drain:
 
     def _run(self) -> None:
         self._capture.guard("its thread", self._capture.device.adopt_thread)
-        while True:
+        for polls in itertools.count(1):
             time.sleep(POLL_S)
             self.flush()
+            if not polls % POLLS_A_TALLY:
+                self.publish_tallies()
+
+    def publish_tallies(self) -> None:
+        try:
+            if tallies := self._recorder.tallies.snapshot():
+                self._publish(tallies)
+        except Exception as error:
+            self._capture.fault("counting watched requests", error, passing=True)
 
     def flush(self) -> None:
         capture = self._capture

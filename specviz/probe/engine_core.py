@@ -23,7 +23,8 @@ class Settings(TypedDict):
 
     version: str
     engine: int
-    share: bool
+    # The fraction of other clients' requests whose tokens may leave the worker.
+    share: float
     host: str
     folder: str
     # The API server takes replies with this call id for parcels of this engine's records.

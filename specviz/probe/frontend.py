@@ -15,9 +15,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from specviz import wire
 from specviz.probe import ptrace
 from specviz.probe.engine_core import START_CALL, Settings
+from specviz.probe.labelling import Labeller
 from specviz.probe.plugin import PROBE_VARIABLE, logger
 from specviz.probe.relay import Receiver
-from specviz.probe.routes import ProbeRoutes
+from specviz.probe.routes import ProbeRoutes, shared_part
 from specviz.version import __version__
 from specviz.wire import spool
 
@@ -57,6 +58,7 @@ class Probe:
     def __init__(self, app: ASGIApp) -> None:
         self._routes = ProbeRoutes(app)
         self._folder = Path(os.environ[wire.SPOOL_VARIABLE])
+        self._labeller = Labeller(self._folder)
         self._started: set[bytes] = set()
         self._starting = asyncio.Lock()
         ptrace.allow_server()
@@ -66,10 +68,13 @@ class Probe:
         # later; those are started when a reader next asks for the status.
         if scope["type"] == "lifespan" or scope["path"].endswith(f"{wire.ROUTE}/status"):
             try:
+                if scope["type"] == "lifespan":
+                    self._labeller.install(scope["app"].state.engine_client)
                 async with self._starting:
                     await self._start_new_engines(scope["app"].state.engine_client.engine_core)
             except Exception:
                 logger.exception("specviz: the probe could not start; serving goes on without it.")
+        self._labeller.enter(scope)
         await self._routes(scope, receive, send)
 
     async def _start_new_engines(self, client: Any) -> None:
@@ -101,7 +106,7 @@ class Probe:
         settings = Settings(
             version=__version__,
             engine=engine,
-            share=os.environ.get(wire.SHARE_VARIABLE) == "1",
+            share=shared_part(),
             host=socket.gethostname(),
             folder=str(self._folder),
             call_id=StandingCall(client.utility_results, receiver).call_id,

@@ -12,14 +12,17 @@ import numpy as np
 
 from specviz import wire
 from specviz.probe.capture import no_probs
+from specviz.probe.counting import Tallies
 from specviz.probe.device import Device
 from specviz.probe.step import Admitted, Audience, Batch, Finished, Notice, Step
 from specviz.probe.step_clock import StepClock
 from specviz.wire import frames, round_arrays
 
-_ADMITTED_FIELDS = ("id", "prompt_len", "cached_tokens", "temperature", "prompt_token_ids")
+_ADMITTED_FIELDS = (
+    "id", "prompt_len", "cached_tokens", "temperature", "prompt_token_ids", "label", "client_id",
+)  # fmt: skip
 # The columns of `_Requests.state`: what a round inherits from its admission and its last step.
-_AUDIENCE, _PROMPT_LEN, _NO_DRAFT, _LAST_TOKEN = range(4)
+_AUDIENCE, _PROMPT_LEN, _NO_DRAFT, _LAST_TOKEN, _LABEL = range(5)
 
 
 class _Requests:
@@ -30,10 +33,10 @@ class _Requests:
         self.admissions: dict[int, Admitted] = {}
         self.renamed: dict[str, str] = {}
         self.confidence: dict[str, np.ndarray] = {}
-        self.state = np.zeros((1, 4), int)
+        self.state = np.zeros((1, 5), int)
         self._free: list[int] = []
 
-    def admit(self, admitted: Admitted) -> None:
+    def admit(self, admitted: Admitted, label_code: int) -> None:
         if not self._free:
             size = len(self.state)
             self.state = np.concatenate([self.state, np.zeros_like(self.state)])
@@ -41,7 +44,8 @@ class _Requests:
         row = self.rows[admitted.worker_id] = self._free.pop()
         self.admissions[row] = admitted._replace(prompt_token_ids=None)
         # Equal for the requests of one audience, and 0 for none of them.
-        self.state[row] = (hash(admitted.audience) or 1, admitted.prompt_len, True, -1)
+        audience = (hash(admitted.audience) or 1) if admitted.audience.reader else 0
+        self.state[row] = (audience, admitted.prompt_len, True, -1, label_code)
         if admitted.id != admitted.worker_id:
             self.renamed[admitted.worker_id] = admitted.id
 
@@ -64,6 +68,7 @@ class Recorder:
         self._clock = StepClock(device)
         self._requests = _Requests()
         self._width = 1
+        self.tallies = Tallies()
 
     def frames_of(self, item: Step | Admitted | Finished | Notice) -> list[bytes]:
         if isinstance(item, Step):
@@ -71,8 +76,12 @@ class Recorder:
         if isinstance(item, Finished):
             return self._finished(item.worker_ids)
         if isinstance(item, Notice):
-            return [frames.encode(item.record, reader) for reader in item.readers]
-        self._requests.admit(item)
+            return [frames.encode(item.record, reader) for reader in item.readers if reader]
+        self._requests.admit(item, self.tallies.admit(item.label))
+        if not item.audience.reader:
+            return []
+        if item.label:
+            item = item._replace(label=self.tallies.bounded(item.label))
         row = [getattr(item, name) for name in _ADMITTED_FIELDS]
         record = {"kind": "admitted", "fields": _ADMITTED_FIELDS, "rows": [row]}
         return [frames.encode(record, item.audience.reader)]
@@ -86,7 +95,9 @@ class Recorder:
             elif tag := wire.parse_worker_id(worker_id):
                 rows[tag.reader].append([worker_id])
         record = {"kind": "finished", "fields": ["id"]}
-        return [frames.encode(record | {"rows": own}, reader) for reader, own in rows.items()]
+        return [
+            frames.encode(record | {"rows": own}, reader) for reader, own in rows.items() if reader
+        ]
 
     def _step(self, step: Step) -> list[bytes]:
         """A frame for each audience in the batch, with the step's facts and its own rounds."""
@@ -111,6 +122,7 @@ class Recorder:
             facts["prefill_tokens"] = int(besides_drafts.dot(prefilling))
 
         rounds = self._rounds(step, batch, state, scheduled)
+        self.tallies.add(facts, state[:, _LABEL], rounds)
         encoded = []
         for audience, own_ids, own in self._by_audience(ids, rows, state[:, _AUDIENCE], rounds):
             if audience.probs and step.probabilities is not None:
@@ -128,7 +140,7 @@ class Recorder:
         self, ids: list[str], rows: np.ndarray, audiences: np.ndarray, rounds: np.ndarray
     ) -> list[tuple[Audience, list[str], np.ndarray]]:
         admissions = self._requests.admissions
-        if rows[0] and not np.count_nonzero(audiences != audiences[0]):
+        if audiences[0] and not np.count_nonzero(audiences != audiences[0]):
             return [(admissions[rows[0]].audience, ids, rounds)]
         groups = []
         for code, first in zip(*np.unique(audiences, return_index=True), strict=True):

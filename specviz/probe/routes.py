@@ -22,11 +22,12 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from specviz import wire
-from specviz.probe import profiling
+from specviz.probe import labelling, profiling
 from specviz.probe.engine_core import DIAL_CALL
+from specviz.probe.plugin import logger
 from specviz.token_bytes import token_bytes
 from specviz.version import __version__
-from specviz.wire import json_records, spool
+from specviz.wire import json_records, sharing, spool, tallies
 
 LONGEST_WAIT_S = 2.0
 POLL_S = 0.02
@@ -37,6 +38,15 @@ class RefusedError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+
+def shared_part() -> float:
+    """A sample that cannot be read shares nothing, since its owner meant less than everything."""
+    try:
+        return sharing.shared_part(os.environ)
+    except ValueError as error:
+        logger.warning("specviz: no rounds are shared. %s", error)
+        return 0.0
 
 
 def _keys(request: Request) -> list[str]:
@@ -73,10 +83,11 @@ class ProbeRoutes:
         self._app = app
         self._folder = Path(os.environ[wire.SPOOL_VARIABLE])
         self._instance = hashlib.sha256(bytes(self._folder)).hexdigest()[:16]
-        self._shares = os.environ.get(wire.SHARE_VARIABLE) == "1"
+        self._shares = shared_part() > 0
         self._special: set[int] | None = None
         self._routes: dict[tuple[str, str], Callable[[Request], Awaitable[Any]]] = {
             ("GET", f"{wire.ROUTE}/status"): self._status,
+            ("GET", wire.TALLIES_ROUTE): self._tallies,
             ("POST", wire.FRAMES_ROUTE): self._frames,
             ("POST", f"{wire.ROUTE}/records"): self._records,
             ("POST", f"{wire.ROUTE}/tokens"): self._tokens,
@@ -128,6 +139,17 @@ class ProbeRoutes:
                 "chat_template": _template_name(state),
             },
         }
+
+    async def _tallies(self, request: Request) -> dict[str, Any]:
+        """The totals of each engine. Asking for them is what keeps the counting on."""
+
+        def read() -> dict[int, dict[str, Any]]:
+            labelling.mark_watched(self._folder)
+            return spool.read_statuses(self._folder)
+
+        engines = await asyncio.to_thread(read)
+        totals = {engine: status.get("tallies", {}) for engine, status in engines.items()}
+        return {"instance": self._instance, "fields": tallies.FIELDS, "engines": totals}
 
     async def _frames(self, request: Request) -> Response:
         """A page of the spool, with its frames as the worker wrote them."""

@@ -45,7 +45,10 @@ class Step:
 
 
 class Audience(NamedTuple):
-    """Who may read a request's records, and whether they hold probabilities."""
+    """Who may read a request's records, and whether they hold probabilities.
+
+    A request with no reader is only counted.
+    """
 
     reader: str
     probs: bool
@@ -61,6 +64,8 @@ class Admitted(NamedTuple):
     cached_tokens: int
     temperature: float | None
     prompt_token_ids: list[int] | None
+    label: str | None = None
+    client_id: str | None = None
 
 
 class Finished(NamedTuple):

@@ -18,12 +18,17 @@ PROTOCOL = 1
 ROUTE = "/specviz/v1"
 FRAMES_ROUTE = f"{ROUTE}/frames"
 DIAL_ROUTE = f"{ROUTE}/draft-length"
+TALLIES_ROUTE = f"{ROUTE}/tallies"
+# What the API server tells the worker of a request: its label, and its client's id for it.
+LABEL_ARGUMENT, CLIENT_ID_ARGUMENT = "specviz_label", "specviz_client_id"
 TAG_ARGUMENT = "specviz_tag"
 MAX_DRAFTS = 1024
 # The parts of a step that are timed.
 PHASES = ("prepare", "verify", "sample", "draft", "probe")
 SPOOL_VARIABLE = "SPECVIZ_SPOOL"
 SHARE_VARIABLE = "SPECVIZ_SHARE_ROUNDS"
+SAMPLE_VARIABLE = "SPECVIZ_SHARE_SAMPLE"
+LABEL_VARIABLE = "SPECVIZ_LABEL_HEADER"
 DIAL_VARIABLE = "SPECVIZ_DIAL"
 SERVER_VARIABLE = "SPECVIZ_SERVER_PID"
 SPY_VARIABLE = "SPECVIZ_PY_SPY"
