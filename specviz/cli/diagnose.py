@@ -11,6 +11,7 @@ from specviz.analysis.diagnosis import Diagnosis, Finding, examine
 from specviz.analysis.diagnosis.finding import SEVERITY_WORDS
 from specviz.cli.output import print_json, say, wrapped
 from specviz.cli.summary import add_label_option
+from specviz.formatting import count_of
 from specviz.runs.run_set import load
 
 EXAMPLES = """examples:
@@ -36,6 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_label_option(parser)
     parser.add_argument("--json", action="store_true", help="print a list of findings")
+    parser.add_argument(
+        "-v", "--verbose", action="store_true", help="also list what was and was not checked"
+    )
 
 
 def _field(label: str, text: str | None) -> None:
@@ -68,7 +72,7 @@ def _print_group(group: list[Finding]) -> None:
     _field("Source", first.link)
 
 
-def _print_report(found: Diagnosis) -> None:
+def _print_report(found: Diagnosis, verbose: bool) -> None:
     say(found.headline, "bold")
     if found.only_baselines and not found.alarmed:
         return
@@ -77,6 +81,10 @@ def _print_report(found: Diagnosis) -> None:
             say(f"Whether speculation pays was not judged: that needs {need}.")
     for group in found.groups:
         _print_group(group)
+    if not verbose:
+        if unchecked := sum(map(len, found.unchecked.values())):
+            say(f"\n{count_of(unchecked, 'rule')} lacked data; --verbose says what each needs.")
+        return
     if found.passed:
         say("\nChecked, and not found", "bold")
         print("  " + "\n  ".join(wrapped(f"{_named(found.passed)}.", indent=2)))
@@ -91,5 +99,5 @@ def run(options: argparse.Namespace) -> int:
     if options.json:
         print_json([asdict(finding) for finding in found.listed])
     else:
-        _print_report(found)
+        _print_report(found, options.verbose)
     return int(found.worst == "error")

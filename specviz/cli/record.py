@@ -237,7 +237,8 @@ def run(options: argparse.Namespace) -> int:
         asked = {"command": spec and spec.command(), "sampling": sampling.model_dump()}
         asked |= {"concurrency": options.concurrency}
         asked["prompt_set"] = options.prompts and Path(options.prompts).name
-        header = {"name": options.name, "asked": asked}
+        # The settings of watched traffic are its clients', and each request has its own.
+        header = {"name": options.name, "asked": {} if options.watch else asked}
         header |= {"method": options.method, "draft_model": options.draft} if not spec else {}
         model = None if spec else options.model
         if traffic.context_tokens:

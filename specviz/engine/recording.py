@@ -110,8 +110,14 @@ class Recording:
         self._run(work, level, others)
 
     def watch(self, seconds: float) -> None:
-        """Records other clients' rounds, where the server's owner allows it."""
-        self._run(lambda *_: asyncio.sleep(seconds), "tokens", others=True)
+        """Records other clients' rounds, where the server's owner allows it.
+
+        Ctrl-C is one of the ways in which a watch ends, so it leaves a finished recording.
+        """
+        try:
+            self._run(lambda *_: asyncio.sleep(seconds), "tokens", others=True)
+        except KeyboardInterrupt:
+            self._set(finished=True)
 
     def capture_kernels(
         self, prompts: Sequence[Prompt], sampling: Sampling, level: Level = "tokens"

@@ -28,6 +28,7 @@ def workload_of(trace: Trace) -> Workload:
     concurrency = min(asked, MOST_USERS) if isinstance(asked, int) and asked > 0 else 1
     table = trace.tables["requests"]
     own = table["prompt"].is_valid().to_numpy() & (trace.column("requests", "choice") == 0)
+    own &= ~trace.column("requests", "foreign")
     rows = own.nonzero()[0][: MOST_A_USER * concurrency].tolist()
     prompts = prompts_of(trace, "this run", Counter(), rows) if rows else []
     if not prompts:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
+from specviz.failures_in_logs import CONSEQUENCE, fix_for
+
 Stage = Literal["start", "download", "load", "warm-up", "ready"]
 STAGES: dict[Stage, str] = {
     "start": "Starting vLLM",
@@ -22,10 +24,6 @@ _PREFIX = re.compile(
     r"(?:ERROR|INFO|WARNING|CRITICAL) [\d-]+ [\d:.]+ \[[^\]]*\] ?"
 )
 _EXCEPTION = re.compile(r"(?:[\w.]+\.)?(\w*(?:Error|Exception))(?::|$)")
-_CONSEQUENCE = re.compile(
-    r"Engine core initialization failed|WorkerProc (?:initialization|failed)|EngineDeadError|"
-    r"See (?:root cause|stack trace)"
-)
 _CHAINED = ("The above exception was the direct cause", "During handling of the above exception")
 _REFUSAL = re.compile(r'HTTP/1.1" 4\d\d')
 _WORKER_DIED = re.compile(r"died unexpectedly|EngineDeadError")
@@ -33,23 +31,6 @@ _KILLED = (
     "It was killed, most often for lack of memory. Free some, or use a smaller model or "
     "--max-model-len, and start it again."
 )
-_FIXES = {
-    r"gated repo|GatedRepo": "Accept the model's terms on its hub page, and set HF_TOKEN.",
-    r"Invalid repository ID|not a valid model identifier|Repository Not Found|Repo id must": (
-        "Check the model's name or folder; for a private model, set HF_TOKEN."
-    ),
-    r"local cache|disk cache|cached snapshot|couldn't connect to|[Oo]ffline mode": (
-        "Check the model's name, and that the hub can be reached (HF_HUB_OFFLINE, any proxy)."
-    ),
-    r"No space left on device": "Free some disk space, or point HF_HOME at a larger disk.",
-    r"[Aa]ddress already in use": "Choose another --port, or stop what is using this one.",
-    r"[Ff]ree memory on device": "Free the device, or lower --gpu-memory-utilization.",
-    r"out of memory|OutOfMemory|KV cache is needed|[Aa]vailable memory|allocate memory": (
-        "Lower --max-model-len, free the device, or spread the model with --tensor-parallel-size."
-    ),
-    r"without speculative model": "Name the drafter's checkpoint, with --draft.",
-    r"trust_remote_code": "Add --trust-remote-code, if you trust the model's code.",
-}
 
 
 def stage_of(log: str) -> Stage:
@@ -84,7 +65,7 @@ def _causes(log_lines: Iterable[str]) -> list[str]:
     for index, line in enumerate(lines):
         if re.match(r"(?:\S+ ){1,2}error: |specviz: ", line):
             found.append(line.partition("error: ")[2] or line)
-        is_cause = _EXCEPTION.match(line) and not _CONSEQUENCE.search(line)
+        is_cause = _EXCEPTION.match(line) and not CONSEQUENCE.search(line)
         if is_cause and _ends_its_chain(lines, index):
             found.append(_exception_at(lines, index)[:1200])
     return found
@@ -112,8 +93,7 @@ def explain(log: str, exit_code: int) -> str:
     if cause is None:
         last = [line for line in _PREFIX.sub("", log).splitlines() if line.strip()][-3:]
         return f"It exited with code {exit_code}. Its log ends: {' / '.join(last)[:600]}"
-    fix = next((fix for pattern, fix in _FIXES.items() if re.search(pattern, cause)), "")
-    return f"{cause} {fix}".strip()
+    return f"{cause} {fix_for(cause)}".strip()
 
 
 def explain_stop(log: str, exit_code: int) -> str:

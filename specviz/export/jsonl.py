@@ -14,7 +14,7 @@ from specviz.trace.model import Trace
 _REQUEST_FIELDS = (
     "request", "prompt_id", "turn", "choice", "category", "foreign", "prompt", "output_text",
     "finish_reason", "stop_reason", "error", "cached_tokens", "prompt_token_ids",
-    "output_token_ids",
+    "output_token_ids", "request_id", "client_id",
 )  # fmt: skip
 _ALWAYS = ("position", "draft_token_ids", "accepted", "emitted_token_ids")
 

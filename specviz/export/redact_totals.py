@@ -16,7 +16,7 @@ from specviz.runs.run_set import RunSet
 _OF_RESULTS = ("method", "hardware", "runner", "vllm_version")
 _OF_IMPORTED = (
     "kind", "line", "method", "num_speculative_tokens", "hardware", "tally", "printed",
-    "by_request", "undrafted_steps", "speed", "windows", "served_by",
+    "by_request", "undrafted_steps", "speed", "windows", "served_by", "clock_s",
 )  # fmt: skip
 
 

@@ -24,10 +24,11 @@ _OF_ROUND = ("position", "context_len", "drafted", "verified", "accepted", "emit
 _OF_REQUEST = ("category", "prompt", "output_text", "finish_reason", "error", "prompt_tokens")
 _COUNTS = ("rounds", "drafted", "accepted", "mean_accepted_length", "acceptance_rate")
 _LATENCIES = ("output_tok_s", "ttft_ms", "tpot_ms", "e2e_ms")
+_IDS = ("request_id", "client_id")
 COLUMNS = {
     "tokens": ("round", "slot", "token", "token_id", "state", "cut", "overrun", "probability"),
     "rounds": ("round", *_OF_ROUND, "batch_size", *RoundTimes._fields),
-    "requests": (*_OF_REQUEST, "output_tokens", *_COUNTS, *_LATENCIES),
+    "requests": (*_OF_REQUEST, "output_tokens", *_COUNTS, *_LATENCIES, *_IDS),
 }
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 _ROWS_A_PIECE = 10_000
@@ -81,6 +82,7 @@ def _requests(trace: Trace) -> Iterator[Row]:
             len(facts["output_token_ids"]),
             *(getattr(counts, name, None) for name in _COUNTS),
             *(getattr(latency, name) for name in _LATENCIES),
+            *(facts[name] for name in _IDS),
         )
 
 
@@ -94,7 +96,8 @@ def _is_ascii(trace: Trace, rows: str) -> bool:
     if rows == "tokens":
         texts += map(token_text.readable, trace.token_bytes.values())
     elif rows == "requests":
-        texts += (v for name in _OF_REQUEST for v in trace.tables["requests"][name].to_pylist())
+        columns = (trace.tables["requests"][name] for name in (*_OF_REQUEST, *_IDS))
+        texts += (value for column in columns for value in column.to_pylist())
     return all(str(text).isascii() for text in texts)
 
 

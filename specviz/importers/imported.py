@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Kind = Literal[
-    "log", "metrics", "bench", "per_request", "offline", "guidellm", "speculators", "config"
-]
+    "log", "metrics", "bench", "per_request", "offline", "guidellm", "speculators", "config",
+    "watch",
+]  # fmt: skip
 KINDS: dict[Kind, str] = {
     "log": "vLLM server log",
     "metrics": "vLLM /metrics",
@@ -20,6 +21,7 @@ KINDS: dict[Kind, str] = {
     "guidellm": "guidellm report",
     "speculators": "speculators evaluation",
     "config": "speculative config",
+    "watch": "specviz watch",
 }
 Topic = Literal[
     "graph_downgrade",
@@ -29,6 +31,7 @@ Topic = Literal[
     "skipped_weights",
     "memory_fault",
     "speculation_warning",
+    "kv_padding",
     "error",
 ]
 
@@ -64,7 +67,10 @@ class Printed:
 
 @dataclass(frozen=True, slots=True)
 class Window:
-    """One interval of a server's log, summed over its engines. `at_s` counts from the first."""
+    """One interval of a server's log, summed over its engines. `at_s` counts from the first.
+
+    A window between two snapshots of /metrics has no clock, and `output_tokens` for a speed.
+    """
 
     line: int
     at_s: float | None = None
@@ -76,6 +82,9 @@ class Window:
     prefix_hit_rate: float | None = None
     tally: Tally = Tally()
     printed: Printed = Printed()
+    output_tokens: int | None = None
+    step_ms: float | None = None
+    after_restart: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,7 +156,9 @@ class Imported:
     draft_max_model_len, draft_sample_method, rejection_sample_method, kv_cache_tokens, ...),
     and holds only those that are known. `speculative_config` has vLLM's own keys.
     `by_request` holds each request's own tally, and `undrafted_steps` the steps with no draft.
-    `by_engine` holds each engine's own tally, where there are several.
+    `by_engine` holds each engine's own tally, where there are several, and `engine_windows` its
+    own windows. `clock_s` is the time of a log's first window, in seconds of its year.
+    `watched` is a `series.folder.Watched`, for a watch's folder. It is never saved.
     `counters` holds a lone /metrics snapshot by engine, so that another can be taken from it.
     `limits` says what this source cannot tell, and `notes` how it was read.
     """
@@ -176,6 +187,9 @@ class Imported:
     notes: tuple[str, ...] = ()
     served_by: str = "vLLM"
     by_engine: dict[str, Tally] = field(default_factory=dict)
+    engine_windows: dict[str, tuple[Window, ...]] = field(default_factory=dict)
+    clock_s: int | None = None
+    watched: Any = None
 
     @property
     def source(self) -> str:

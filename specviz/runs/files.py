@@ -17,6 +17,7 @@ from specviz.importers.formats.text import MIB, check_size, reading
 from specviz.importers.imported import Imported
 from specviz.importers.pastes.pasted import MAX_BYTES, MAX_JSON_BYTES
 from specviz.runs import saved
+from specviz.series import WATCH_STATE
 from specviz.trace import journal
 from specviz.trace.file import SUFFIX, parse_trace, read_trace
 from specviz.trace.model import Trace
@@ -43,6 +44,11 @@ def open_file(path: Path) -> Content:
             return _parse(stream, "standard input")
     if holds_trace(path):
         return read_trace(path)
+    if path.name == WATCH_STATE and path.is_file():
+        # Imported here, since it needs pandas and a log does not.
+        from specviz.runs.watches import read_watch
+
+        return read_watch(path.parent)
     with reading(path) as file:
         if path.is_file():
             return _parse(file, str(path))
@@ -70,6 +76,8 @@ def _parse(stream: IO[bytes], name: str) -> Content:
     stream.seek(0)
     if is_trace_file(stream):
         return parse_trace(stream, name)
+    if b'"specviz-watch"' in start:
+        raise InputError(f"{name} is only the state of a watch. Give its whole folder.")
     if saved.is_saved(start):
         return saved.parse_saved(_whole(stream, name, MAX_JSON_BYTES), name)
     try:

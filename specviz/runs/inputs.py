@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from specviz.errors import InputError
 from specviz.importers.imported import Imported
 from specviz.runs.files import STDIN, Content, open_file
+from specviz.series import WATCH_STATE
 from specviz.trace.file import SUFFIX
 from specviz.trace.model import Trace
 
@@ -68,6 +69,7 @@ def inputs_of(given: Loadable) -> list[Input]:
                 if path.resolve() not in opened:
                     opened.add(path.resolve())
                     name = "standard input" if path == STDIN else str(path)
+                    name = name.removesuffix(f"/{WATCH_STATE}")
                     inputs.append(Input(str(path), name, open_file(path)))
         elif isinstance(item, Imported):
             inputs.append(Input(f"given/{number}", item.name, [item]))
@@ -97,11 +99,15 @@ def traces_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob(f"*{SUFFIX}") if not path.name.startswith("."))
 
 
+def _held_by(folder: Path) -> list[Path]:
+    return [folder / WATCH_STATE] if (folder / WATCH_STATE).is_file() else traces_in(folder)
+
+
 def files_in(paths: Iterable[Path]) -> list[Path]:
-    """Each file once. A folder stands for the traces in it."""
+    """Each file once. A folder stands for the traces in it, or for the watch that it holds."""
     found: dict[Path, Path] = {}
     for path in paths:
-        for file in traces_in(path) if path.is_dir() else [path]:
+        for file in _held_by(path) if path.is_dir() else [path]:
             found.setdefault(file.resolve(), file)
     return list(found.values())
 
@@ -109,6 +115,6 @@ def files_in(paths: Iterable[Path]) -> list[Path]:
 def readable_files(paths: list[Path]) -> list[Path]:
     """As `files_in`, but a folder with no trace is refused."""
     for folder in filter(Path.is_dir, paths):
-        if not traces_in(folder):
+        if not _held_by(folder):
             raise InputError(f"{folder} holds no {SUFFIX} file. Give a sweep's folder, or files.")
     return files_in(paths)

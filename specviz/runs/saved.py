@@ -67,6 +67,9 @@ class _Window(TypedDict, total=False):
     prefix_hit_rate: float
     tally: _Tally
     printed: _Printed
+    output_tokens: _Count
+    step_ms: _Amount
+    after_restart: bool
 
 
 class _Workload(TypedDict, total=False):
@@ -131,6 +134,8 @@ class _Run(TypedDict, total=False):
     workload: _Workload
     speed: _Speed
     windows: list[_Window]
+    engine_windows: dict[str, list[_Window]]
+    clock_s: Annotated[int, Field(ge=0, le=400 * 86_400)]
     notices: list[_Notice]
     limits: list[str]
     notes: list[str]

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from specviz.errors import InputError
-from specviz.importers.imported import Imported
+from specviz.importers.imported import Imported, Window
 from specviz.importers.snapshots import EFFICIENCY, SINCE_START, STARTED, described
 
 
@@ -41,16 +41,29 @@ def within_one_file(runs: Sequence[Imported]) -> list[Imported]:
 def between(runs: Sequence[Imported]) -> Imported:
     """What the counters gained from the first of these snapshots to the last."""
     gains: dict[str, Counter[str]] = {}
+    windows: dict[str, list[Window]] = defaultdict(list)
     notes = {"This is the difference between the first snapshot and the last.": None}
-    for before, after in pairwise(runs):
+    for place, (before, after) in enumerate(pairwise(runs)):
         if before.counters.keys() != after.counters.keys():
             notes["An engine that is missing from a snapshot is left out there."] = None
         for engine in before.counters.keys() & after.counters.keys():
             old, new = before.counters[engine], after.counters[engine]
-            if new.get(STARTED, 0) > old.get(STARTED, float("inf")):
+            restarted = new.get(STARTED, 0) > old.get(STARTED, float("inf"))
+            if restarted:
                 old = dict.fromkeys(new, 0.0)
                 notes["The server restarted between snapshots; work just before is lost."] = None
-            gains.setdefault(engine, Counter()).update(_gain(old, new, before, after))
+            gain = _gain(old, new, before, after)
+            gains.setdefault(engine, Counter()).update(gain)
+            own = described(after, {engine: gain}, {engine: new})
+            window = Window(
+                after.line,
+                place,
+                tally=own.tally,
+                output_tokens=own.workload.output_tokens,
+                step_ms=own.speed.itl_round.mean_ms,
+                after_restart=restarted,
+            )
+            windows[engine].append(window)
     last = runs[-1]
     if not gains:
         raise InputError(
@@ -61,7 +74,8 @@ def between(runs: Sequence[Imported]) -> Imported:
     blank = replace(last, line=runs[0].line, counters={})
     run = described(blank, {engine: dict(gain) for engine, gain in gains.items()}, last.counters)
     own_notes = [note for note in last.notes if note not in (SINCE_START, *run.notes)]
-    return replace(run, notes=(*notes, *run.notes, *own_notes))
+    by_engine = {engine: tuple(windows[engine]) for engine in sorted(windows)}
+    return replace(run, engine_windows=by_engine, notes=(*notes, *run.notes, *own_notes))
 
 
 def _shared_counters(old: dict[str, float], new: dict[str, float]) -> list[str]:

@@ -18,6 +18,7 @@ from specviz.trace.rounds import Columns, Row, as_rows
 from specviz.trace.spill import Spill
 from specviz.trace.store import RequestStore, StepStore
 from specviz.wire import json_records
+from specviz.wire.tallies import NO_LABEL
 
 Event = dict[str, Any]
 RequestKey = tuple[str, int]
@@ -195,6 +196,10 @@ class Builder:
                 self._set_prompt(request, facts["prompt_token_ids"])
             request.facts["prompt_tokens"] = facts["prompt_len"]
             request.facts |= {name: facts[name] for name in ("cached_tokens", "temperature")}
+            if request.foreign:
+                label = facts.get("label")
+                request.facts["category"] = None if label == NO_LABEL else label
+                request.facts["client_id"] = facts.get("client_id")
 
     def _on_finished(self, event: Event) -> None:
         for (worker_id,) in event["rows"]:

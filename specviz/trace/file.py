@@ -21,6 +21,7 @@ from specviz.trace.checks import inconsistencies
 from specviz.trace.header import FORMAT, HEADER_MEMBER, VERSION, Header
 from specviz.trace.model import Trace
 from specviz.trace.schema import OPTIONAL, TABLES
+from specviz.trace.spelling import spell_foreign_requests
 from specviz.trace.writing import write_whole
 
 SUFFIX = ".specviz"
@@ -79,6 +80,7 @@ def parse_trace(file: IO[bytes], name: str) -> Trace:
             trace = Trace(_header(archive, name), dict(_tables(archive, budget)))
         if problem := next(inconsistencies(trace), None):
             raise ValueError(problem)
+        spell_foreign_requests(trace)
         return trace
 
 

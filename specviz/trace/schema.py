@@ -15,7 +15,7 @@ _IDS, _PROBS = pa.list_(_INT), pa.list_(pa.float32())
 
 REQUESTS = pa.schema({
     "request": _INT, "request_id": _TEXT, "choice": _SMALL, "prompt_id": _TEXT, "turn": _SMALL,
-    "category": _TEXT, "level": _TEXT, "foreign": _FLAG,
+    "category": _TEXT, "level": _TEXT, "foreign": _FLAG, "client_id": _TEXT,
     "prompt": _TEXT, "messages": _TEXT, "sampling": _TEXT, "temperature": pa.float64(),
     "prompt_token_ids": _IDS, "prompt_tokens": _INT, "cached_tokens": _INT,
     "output_text": _TEXT, "reasoning_text": _TEXT, "output_token_ids": _IDS,

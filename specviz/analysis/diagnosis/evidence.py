@@ -12,7 +12,9 @@ from specviz.importers.imported import Notice, Spread, Topic
 from specviz.metrics.counts import length_from_shares
 from specviz.metrics.setup_diff import PLACEMENT, differences
 from specviz.runs.cells import Cell
+from specviz.runs.over_time import series_of
 from specviz.runs.run import UNKNOWN_METHOD, Run
+from specviz.series.model import Series
 
 # Common EAGLE-3 heads stop at this length, so a longer prompt is no fair test of a drafter.
 SHORT_TOKENS = 2048
@@ -74,6 +76,10 @@ class Evidence:
         self.accepted_length = Cell(list(runs)).accepted_length or _rough_length(run)
         if len(traces) > 1 and self.counts:
             self.per_position = self.counts.per_position or ()
+
+    @property
+    def series(self) -> Series | None:
+        return series_of(self.run, self.comparison.runs)
 
     @property
     def most_waiting(self) -> int | None:

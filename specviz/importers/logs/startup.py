@@ -55,6 +55,7 @@ _TOPICS: dict[Topic, re.Pattern[str]] = {
     ),
     "attention_backend": NAMES_A_BACKEND,
     "kv_cache": re.compile(r"KVcachesize:"),
+    "kv_padding": re.compile(r"paddinglayers,maywasteatmost"),
     "sampling_override": re.compile(r"samplingparametershavebeenoverridden"),
     "skipped_weights": re.compile(
         r"weightswerenotinitialized|Skippingweight|notfoundinparams_dict|skiploading"

@@ -25,6 +25,12 @@ class Tick:
     line: Line
     loads: dict[str, dict[str, str]] = field(default_factory=dict)
     drafts: list[Drafts] = field(default_factory=list)
+    # The engine of each of `drafts`. vLLM logs an engine's drafts straight after its load.
+    drafted_by: list[str] = field(default_factory=list)
+
+    def of_engine(self, engine: str) -> Tick:
+        own = [one for one, by in zip(self.drafts, self.drafted_by, strict=True) if by == engine]
+        return Tick(self.line, {engine: self.loads[engine]}, own, [engine] * len(own))
 
 
 def by_server(entries: Iterable[StatisticsLine]) -> list[list[Tick]]:
@@ -77,6 +83,7 @@ def _by_n(ticks: list[Tick]) -> list[list[Tick]]:
 
 def _ticks(entries: Iterable[StatisticsLine]) -> Iterator[Tick]:
     tick = None
+    latest: dict[str, str] = {}
     for line, fields in entries:
         drafts = None if "output_tok_s" in fields else drafts_of(fields)
         engine = fields.get("engine", "")
@@ -88,8 +95,9 @@ def _ticks(entries: Iterable[StatisticsLine]) -> Iterator[Tick]:
             tick = Tick(line)
         if drafts:
             tick.drafts.append(drafts)
+            tick.drafted_by.append(latest.get(line.process, ""))
         else:
-            tick.loads[engine] = fields
+            tick.loads[engine], latest[line.process] = fields, engine
     if tick:
         yield tick
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -50,6 +51,7 @@ def read(pasted: Pasted) -> list[Imported]:
         setup = setup_of(other[:_MOST_SETUP_LINES] + other[_MOST_SETUP_LINES:][-1000:])
         servers = by_server(entries(lines))
         telling = any(notice.topic != "error" for notice in setup["notices"])
+        telling = telling or any(line.level == "ERROR" and line.process for line in other[-1000:])
         if not servers and (telling or setup["model"]):
             servers = [[]]
         pasted.check_runs(len(runs) + len(servers))
@@ -119,10 +121,31 @@ def _run(pasted: Pasted, ticks: Sequence[Tick], setup: dict[str, Any], start: in
         workload=Workload(prefix_hit_rate=rates[-1] if rates else None),
         speed=Speed(output_tok_s=fmean(busy) if busy else None),
         windows=windows,
+        clock_s=first_s if windows and windows[0].at_s is not None else None,
+        **_by_engine(pasted, ticks, n, first_s),
         **setup,
     )
     run = replace(run, num_speculative_tokens=n)
     return replace(run, limits=(*_gaps(run, every), *_LIMITS), notes=tuple(_notes(run, every)))
+
+
+def _by_engine(
+    pasted: Pasted, ticks: Sequence[Tick], n: int | None, first_s: int
+) -> dict[str, Any]:
+    """Return each engine's windows and totals, as fields of `Imported`, if there are several."""
+    if len({engine for tick in ticks for engine in tick.loads} - {""}) < 2:
+        return {}
+    windows = defaultdict(list)
+    for tick in ticks:
+        for engine in filter(None, tick.loads):
+            windows[engine].append(window_of(tick.of_engine(engine), n, first_s, pasted))
+    return {
+        "engine_windows": {engine: tuple(own) for engine, own in windows.items()},
+        "by_engine": {
+            engine: pooled([window.tally for window in own if window.tally.drafted is not None])
+            for engine, own in windows.items()
+        },
+    }
 
 
 def _gaps(run: Imported, every: Sequence[Drafts]) -> Iterator[str]:

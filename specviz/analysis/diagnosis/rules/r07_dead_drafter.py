@@ -45,6 +45,10 @@ def check(run: Evidence) -> Outcome:
     if run.drafting == "lookup":
         return None
     first, bound = _first_kept(run)
+    if first is None and not run.counts and run.accepted_length == 1:
+        return Symptom(
+            "warning", "The printed accepted length is 1.00. No count says over how many rounds."
+        )
     if first is None and run.n and run.accepted_length and not run.per_position:
         # A round that keeps its first draft gains at most N tokens.
         least = given_share(run, (run.accepted_length - 1) / run.n)

@@ -1,0 +1,1 @@
+"""What changed over time and across engines. Diagnosis, the watcher and the page all ask here."""
