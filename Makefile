@@ -52,7 +52,8 @@ bench: setup-dev
 	$(VLLM_PYTHON) -m benchmarks.probe_cost
 	$(BIN)/python -m benchmarks.throughput $(ENGINE)
 	$(BIN)/python -m benchmarks.throughput --arms probs no-probe detailed --seconds 180 $(ENGINE)
-	for name in size scale pages page_scaling player live_delay slowed_phase; do \
+	for name in recorder size scale pages page_scaling player live_delay slowed_phase estimate \
+		sweep alarms watch; do \
 		$(BIN)/python -m benchmarks.$$name || failed="$$failed $$name"; done; \
 		[ -z "$$failed" ] || { echo "Failed:$$failed"; exit 1; }
 
@@ -61,3 +62,4 @@ lab: setup
 
 examples: lab
 	$(BIN)/python -m scripts.record_examples
+	$(BIN)/python -m scripts.record_watch

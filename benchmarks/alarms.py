@@ -31,7 +31,7 @@ def simulate(
     """
     random, count = np.random.default_rng(seed), len(users)
     scale, n = np.broadcast_to(scale, count), np.broadcast_to(n, count)
-    totals = np.zeros((4, count))
+    totals = np.zeros((5, count))
     for user in range(int(users.max())):
         lengths = random.lognormal(np.log(_MEDIAN_ROUNDS), _ROUNDS_SIGMA, 3 * count + 50)
         ends = np.ceil(lengths).cumsum()
@@ -47,9 +47,11 @@ def simulate(
         kept = [rounds]
         for position in range(int(n.max())):
             kept.append(random.binomial(kept[-1], chance) * (position < n[window]))
-        for row, values in enumerate((rounds, rounds * n[window], sum(kept[1:]), kept[1])):
+        ended = np.isin(edges[1:], ends) & (rounds > 0)
+        for row, values in enumerate((rounds, rounds * n[window], sum(kept[1:]), kept[1], ended)):
             totals[row] += np.bincount(window, values, count)
-    columns = dict(zip(("rounds", "drafted", "accepted", "first_kept"), totals, strict=True))
+    names = ("rounds", "drafted", "accepted", "first_kept", "requests")
+    columns = dict(zip(names, totals, strict=True))
     columns |= {"output_tokens": totals[0] + totals[2], "running": users}
     windows = pd.DataFrame(columns).assign(at_s=np.arange(count) * float(WINDOW_S))
     return windows.assign(duration_s=WINDOW_S, engine="0").reindex(columns=WINDOW_COLUMNS)
@@ -97,7 +99,7 @@ def false_alarms(seed: int, most_users: int, days: int = 7, scheduled: bool = Fa
 
 def main() -> None:
     rows = []
-    for users in (1, 2, 4, 8, 32):
+    for users in (1, 4, 8, 16, 32):
         found = detection(users, 200)
         alarms = [
             sum(false_alarms(seed, users, scheduled=scheduled) for seed in range(8)) / 8

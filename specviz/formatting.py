@@ -36,3 +36,11 @@ def clipped(text: str, most: int) -> str:
 def one_line(text: str, most: int) -> str:
     """Only the first words are looked at, since a prompt can be megabytes long."""
     return clipped(" ".join(text.split(maxsplit=most + 1)[: most + 1]), most)
+
+
+def duration_text(seconds: float) -> str:
+    """Return a span of time in its largest whole unit, such as "10 s" or "3 h"."""
+    for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} s" if seconds >= 9.5 else f"{seconds:.2g} s"

@@ -28,10 +28,10 @@ def accepted_lengths(target: str, method: str) -> dict[int, dict[str, float]]:
     found: dict[int, dict[str, float]] = defaultdict(dict)
     name = short_name(target).casefold()
     for row in rows():
-        if (short_name(row["target"]).casefold(), row["method"]) == (name, method):
-            if row["mean_accepted_length"]:
-                n = int(row["num_speculative_tokens"])
-                found[n][row["dataset"]] = float(row["mean_accepted_length"])
+        same = (short_name(row["target"]).casefold(), row["method"]) == (name, method)
+        if same and row["mean_accepted_length"]:
+            n = int(row["num_speculative_tokens"])
+            found[n][row["dataset"]] = float(row["mean_accepted_length"])
     return dict(found)
 
 

@@ -24,6 +24,7 @@ COMMANDS = {
     "sweep": "measure methods, N and concurrencies against a matched baseline",
     "compare": "what to serve, and whether it has fallen against a reference",
     "diagnose": "what is wrong with a run, and what to try next",
+    "watch": "follow running servers, and raise an alarm when acceptance falls",
     "advise": "which N to serve, and which to measure next",
     "estimate": "what n-gram, suffix or a draft model would do with a trace's text",
     "export": "write a run in another format",
@@ -79,6 +80,8 @@ def _run(words: list[str]) -> int:
     elif "files" in options and not any(word.startswith("-") and word != "-" for word in others):
         # argparse takes one run of files, and leaves those that come after a flag.
         options.files = [*options.files, *map(Path, others)]
+    elif "urls" in options and not any(word.startswith("-") for word in others):
+        options.urls = [*options.urls, *others]
     elif others:
         parser.refuse(others)
     return int(command.run(options))

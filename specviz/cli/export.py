@@ -9,6 +9,7 @@ from pathlib import Path
 
 from specviz import atomic
 from specviz.cli.compare import add_goal_options, goals_of, print_notes
+from specviz.cli.options import positive
 from specviz.cli.output import print_table, say, warn
 from specviz.cli.progress import status_line
 from specviz.cli.summary import add_label_option
@@ -29,6 +30,7 @@ EXAMPLES = """examples:
   specviz export my-sweep/ --list
   specviz export my-sweep/ --figure speedup-by-n --size column -o speedup.svg
   specviz export run.specviz --request 1,4-6 --redact -o shared.specviz
+  specviz export my-watch/ --category support --worst 200 -o hard.prompts.jsonl
   specviz export run.specviz --format markdown"""
 
 _BINARY = ("png", "gif", "specviz")
@@ -44,6 +46,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--list", action="store_true", help="list the figures, requests and settings to choose")
     add("--figure", metavar="NAME", help="default: one run's tokens; several race, or are compared")
     add("--request", metavar="1,4-6", help="or all; default: the first to show, all for data")
+    add("--category", metavar="NAME", help="of prompts or training data: only this label's")
+    add("--worst", type=positive, metavar="K", help="of the same: only the K that drafted worst")
     add("--rounds", metavar="3-12", help="of a picture or a GIF of the tokens")
     add("--setting", type=int, metavar="NUMBER", help="which target and load to compare")
     add("--rows", choices=ROWS, help="of a CSV; default: tokens for one trace, or else runs")
@@ -111,6 +115,8 @@ def _options(given: argparse.Namespace, runs: RunSet) -> Options:
         theme=given.theme,
         redact=given.redact,
         goals=goals_of(given),
+        category=given.category,
+        worst=given.worst,
     )
 
 

@@ -16,10 +16,12 @@ from specviz.export.options import Options
 from specviz.export.perfetto import perfetto_json
 from specviz.export.registry import RACE, TOKENS, Plot
 from specviz.export.report import html_report, report
+from specviz.export.request_sets import chosen_in, prompt_set, training_data
 from specviz.export.results_csv import results_csv
 from specviz.export.speedscope import speedscope_json
 from specviz.export.spreadsheet import csv_lines
 from specviz.export.subject import Subject
+from specviz.export.windows_csv import windows_csv
 from specviz.runs.inputs import Loadable
 from specviz.runs.run_set import RunSet
 from specviz.trace.file import SUFFIX, to_bytes
@@ -116,6 +118,8 @@ def _csv(subject: Subject) -> Output:
     rows = subject.options.rows or usual_rows(subject.traces if subject.single else ())
     if rows == "runs":
         return Output([results_csv(subject.comparison.results)])
+    if rows == "windows":
+        return Output(windows_csv(subject.series))
     return Output(csv_lines(_traces(subject), rows))
 
 
@@ -153,6 +157,20 @@ FORMATS = {
         ("requests",),
         lambda subject: Output(chain.from_iterable(map(jsonl_lines, _traces(subject)))),
     ),
+    "prompts": Format(
+        "Prompt set",
+        ".prompts.jsonl",
+        "application/jsonl",
+        ("requests", "category", "worst"),
+        lambda subject: Output(*prompt_set(chosen_in(subject))),
+    ),
+    "speculators": Format(
+        "Training data for speculators",
+        ".speculators.jsonl",
+        "application/jsonl",
+        ("requests", "category", "worst"),
+        lambda subject: Output(*training_data(chosen_in(subject))),
+    ),
     "specviz": Format(
         "Trace file",
         SUFFIX,
@@ -180,7 +198,8 @@ FORMATS = {
 def format_for(given: str | None, path: Path | None) -> str:
     """The format as given, or else by the end of the file's name."""
     name = path.name.lower() if path else ""
-    found = given or next((key for key, f in FORMATS.items() if name.endswith(f.suffix)), None)
+    fitting = [key for key, kind in FORMATS.items() if name.endswith(kind.suffix)]
+    found = given or max(fitting, key=lambda key: len(FORMATS[key].suffix), default=None)
     if found not in FORMATS:
         raise InputError(f"Name a format, or a file that ends in one: {', '.join(FORMATS)}.")
     return found
@@ -192,7 +211,7 @@ def make(format_: str, given: RunSet | Loadable, options: Options) -> Output:
     for name, value in vars(replace(options, redact=False)).items():
         if name not in kind.takes and value != getattr(unset, name):
             others = ", ".join(key for key, other in FORMATS.items() if name in other.takes)
-            name = "limit or price" if name == "goals" else name
+            name = {"goals": "limit or price", "worst": "number of worst"}.get(name, name)
             raise InputError(f"For {format_}, no {name} can be chosen. That is for {others}.")
     return kind.make(Subject.of(given, options))
 

@@ -10,7 +10,7 @@ from specviz.analysis.compare.goals import NO_GOALS, Goals
 from specviz.errors import InputError
 from specviz.export.look import PALETTES, SIZES, Palette, Size
 
-ROWS = ("tokens", "rounds", "requests", "runs")
+ROWS = ("tokens", "rounds", "requests", "runs", "windows")
 _SPAN = re.compile(r"\s*([1-9]\d{0,8})\s*(?:[-–]\s*([1-9]\d{0,8})\s*)?", re.ASCII)
 
 
@@ -27,6 +27,8 @@ class Options:
     theme: str | None = None
     redact: bool = False
     goals: Goals = NO_GOALS
+    category: str | None = None
+    worst: int | None = None
 
     def __post_init__(self) -> None:
         _check("size", self.size, SIZES)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from specviz.export.redact import redact
 from specviz.export.redact_header import REDACTED, Aliases, public_model, public_setup
@@ -12,6 +15,8 @@ from specviz.importers.results.columns import COLUMNS
 from specviz.runs.building import row_of, run_of_import, run_of_row, run_of_trace
 from specviz.runs.run import UNKNOWN_MODEL, Run
 from specviz.runs.run_set import RunSet
+from specviz.series.folder import Watched, WatchState
+from specviz.series.model import Series
 
 _OF_RESULTS = ("method", "hardware", "runner", "vllm_version")
 _OF_IMPORTED = (
@@ -75,5 +80,28 @@ def _redacted_import(run: Imported, aliases: Aliases) -> Imported:
         variant=aliases.of("variant", run.variant),
         resolved=public_setup(run.resolved),
         workload=Workload(dataset=dataset, **_numbers(load)),
+        engine_windows={_engine(name, aliases): own for name, own in run.engine_windows.items()},
+        watched=run.watched and _redacted_watch(run.watched, aliases),
         notices=tuple(Notice(notice.topic, notice.line, REDACTED) for notice in run.notices),
     )
+
+
+def _engine(name: str, aliases: Aliases) -> str:
+    """An engine's name can hold that of its host."""
+    return name if name.isdecimal() else aliases.of("engine", name) or ""
+
+
+def _redacted_watch(watched: Watched, aliases: Aliases) -> Watched:
+    series = watched.series
+
+    def renamed(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows.assign(engine=rows["engine"].map(lambda name: _engine(name, aliases)))
+
+    def slices(start_s: float, end_s: float) -> pd.DataFrame:
+        rows = renamed(series.slices(start_s, end_s))
+        labels = rows["value"].map(lambda name: aliases.of("category", name))
+        return rows.assign(value=rows["value"].where(rows["by"] != "label", labels))
+
+    events = [event._replace(server=_engine(event.server, aliases)) for event in series.events]
+    public = Series(renamed(series.windows), "utc", events, slices, series.context_in_tokens)
+    return Watched(Path(REDACTED), WatchState(interval_s=watched.state.interval_s), (), public)

@@ -22,6 +22,7 @@ from specviz.figures.compare import cost, load, published, speed
 from specviz.figures.compare.plan import plan_by_load
 from specviz.figures.explore import rounds
 from specviz.figures.profile import profilers
+from specviz.figures.watch.over_time import View, labels_over_time, over_time
 from specviz.formatting import short_name
 from specviz.runs.run import Setting
 from specviz.trace.model import Trace
@@ -120,6 +121,18 @@ def _acceptance() -> Iterator[tuple[str, Draw]]:
     yield "confidence", _of_pool(partial(acceptance.calibration_plot, signal="confidence"))
 
 
+def _of_series(draw: Callable[[View], go.Figure]) -> Draw:
+    def drawn(subject: Subject) -> Plot:
+        view = View(*subject.series[0])
+        return Plot(draw(view), [view.about])
+
+    return drawn
+
+
+_OVER_TIME = {
+    "length": "accepted_length", "throughput": "output_tok_s", "step": "step_ms", "load": "running",
+    "draft": "draft_step_ms", "verify": "verify_step_ms", "speedup": "speedup",
+}  # fmt: skip
 FIGURES: dict[str, Draw] = {
     "rounds": _of_trace(rounds.round_heatmap),
     "timeline": _of_trace(rounds.step_timeline),
@@ -133,10 +146,15 @@ FIGURES: dict[str, Draw] = {
     "gain-by-load": _plan,
     "kv-cache": _of_setting(cost.kv_cache_room),
     "weights": _of_setting(cost.weights_memory),
+    **{
+        f"{name}-over-time": _of_series(partial(over_time, column=column, height=380))
+        for name, column in _OVER_TIME.items()
+    },
+    "labels-over-time": _of_series(labels_over_time),
     PUBLISHED: lambda _: Plot(published.published_speedups(), []),
     **{name: _of_trace(draw) for name, draw in (profile.FIGURES | profilers.FIGURES).items()},
 }
-_DEFAULTS = ("speedup", "kept-by-method", "throughput")
+_DEFAULTS = ("speedup", "kept-by-method", "throughput", "length-over-time")
 
 
 def plot(subject: Subject, name: str | None) -> Plot:

@@ -20,8 +20,10 @@ from specviz.formatting import count_of, short_name
 from specviz.metrics import provenance
 from specviz.runs.building import run_of_trace
 from specviz.runs.inputs import Loadable
-from specviz.runs.run import Setting
+from specviz.runs.over_time import timed_runs
+from specviz.runs.run import Run, Setting
 from specviz.runs.run_set import RunSet, load
+from specviz.series.model import Series
 from specviz.trace.model import Trace
 
 _MOST_NAMED = 8
@@ -63,6 +65,16 @@ class Subject:
         if not len(self.trace.tables["requests"]):
             raise InputError("This run holds no request, so it has no tokens to show.")
         return self.trace
+
+    @cached_property
+    def series(self) -> list[tuple[Run, Series]]:
+        found = timed_runs(self.runs)
+        if not found:
+            raise InputError(
+                "This needs counts over time: a watch, a server log, snapshots of /metrics, or a "
+                "trace from the probe."
+            )
+        return found
 
     @property
     def comparison(self) -> Comparison:

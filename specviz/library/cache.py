@@ -12,6 +12,7 @@ from specviz.runs import files
 from specviz.runs.files import Content
 from specviz.runs.inputs import Input
 from specviz.runs.run_set import RunSet, load
+from specviz.series import WATCH_STATE
 from specviz.trace.file import read_header, read_trace
 from specviz.trace.model import Trace
 
@@ -49,7 +50,15 @@ def by_version(size: int) -> Callable[[_Reader[_More, _Result]], _Reader[_More, 
 
 header = by_version(4096)(read_header)
 holds_trace = by_version(4096)(files.holds_trace)
-_totals = by_version(1024)(files.open_file)
+_small = by_version(1024)(files.open_file)
+# A watch is large, and changes with every window.
+watch = by_version(2)(load)
+
+
+def _totals(path: Path) -> Content:
+    if path.name == WATCH_STATE:
+        return [run.imported for run in watch(path) if run.imported]
+    return _small(path)
 
 
 def peek(path: Path, *changes: tuple[str, str]) -> Trace:

@@ -15,6 +15,7 @@ from specviz.trace.file import SUFFIX
 
 # By the first part of a key.
 FOLDERS = {"saved": "runs", "table": "tables", "sweep": "sweeps"}
+WATCHES = "watches"
 LOCK_PATIENCE_S = 30.0
 
 

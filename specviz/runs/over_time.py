@@ -42,6 +42,12 @@ def series_of(run: Run, runs: RunSet) -> Series | None:
     return known[run]
 
 
+def timed_runs(runs: RunSet) -> list[tuple[Run, Series]]:
+    """Return the runs that have a series: those that speculate first, and then the longest."""
+    found = [(run, series) for run in runs if (series := series_of(run, runs))]
+    return sorted(found, key=lambda pair: (not pair[0].speculates, -len(pair[1].windows)))
+
+
 def _known_series(_: RunSet) -> dict[Run, Series | None]:
     return {}
 
@@ -100,7 +106,7 @@ def _of_import(run: Imported, chain: Sequence[Imported]) -> Series | None:
     table = table_of(rows, WINDOW_COLUMNS).sort_values("at_s", kind="stable")
     if run.kind == "log":
         # vLLM's interval can be set, so it is taken from the stamps where there are several.
-        gaps = np.diff(table["at_s"].unique()) if clock != "snapshots" else []
+        gaps = np.diff(table["at_s"].unique() if clock != "snapshots" else [0])
         table["duration_s"] = float(np.median(gaps)) if len(gaps) else _LOG_INTERVAL_S
         table["output_tokens"] *= table["duration_s"]
         steps = table["output_tokens"] - table["accepted"].fillna(0)

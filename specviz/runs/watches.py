@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from pathlib import Path
 
 import pandas as pd
 
 from specviz.importers.imported import Imported, Tally, Workload
 from specviz.importers.tallies import whole
+from specviz.metrics import provenance
 from specviz.series import folder as watches
 from specviz.series.folder import Watched
 from specviz.series.model import COUNTS
 
-_DESCRIBING = {"model", "method", "draft_model", "num_speculative_tokens", "hardware", "resolved"}
 _LIMITS = (
     "A watch keeps counts for each window. Its throughput follows the traffic, so it cannot tell "
     "whether speculation is faster.",
@@ -21,22 +20,19 @@ _LIMITS = (
 
 
 def read_watch(folder: Path) -> list[Imported]:
-    state, kinds = watches.read_state(folder), defaultdict(list)
-    for name, server in state.servers.items():
-        if server.seen_s:
-            kinds[server.kind].append(name)
-    runs = []
-    for place, names in enumerate(kinds.values() or [list(state.servers)], 1):
+    state, runs = watches.read_state(folder), []
+    for place, names in enumerate(state.by_kind() or [list(state.servers)], 1):
         server = state.servers[names[0]] if names else watches.WatchedServer()
         series = watches.read_series(folder, names)
         totals = series.windows[list(COUNTS)].sum()
-        facts = server.model_dump(include=_DESCRIBING)
+        facts = server.model_dump(include=set(watches.HEADLINE))
         runs.append(
             Imported(
                 "watch",
                 folder.name,
                 place,
                 **facts,
+                hardware=provenance.hardware(server.header) if server.probed else None,
                 tally=_tally(totals),
                 by_engine={
                     name: _tally(rows.sum(numeric_only=True))
@@ -55,4 +51,4 @@ def read_watch(folder: Path) -> list[Imported]:
 def _tally(totals: pd.Series[float]) -> Tally:
     if not totals["rounds"]:
         return Tally()
-    return Tally(*(whole(totals[name]) for name in ("rounds", "drafted", "accepted")))
+    return Tally(whole(totals["rounds"]), whole(totals["drafted"]), whole(totals["accepted"]))

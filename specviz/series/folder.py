@@ -20,11 +20,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from specviz.errors import InputError, describe_invalid
 from specviz.series import WATCH_STATE
 from specviz.series.model import SLICE_COLUMNS, WINDOW_COLUMNS, Event, Series, server_of, table_of
+from specviz.trace.header import Header
 
 STATE = WATCH_STATE
 JOURNAL = ".journal.jsonl"
 REQUESTS = "requests"
 COLUMNS = {"windows": WINDOW_COLUMNS, "slices": SLICE_COLUMNS}
+HEADLINE = ("model", "method", "draft_model", "num_speculative_tokens", "resolved")
 _NAMES = ("engine", "by", "value")
 
 # One moment's rows for each of COLUMNS, and its events.
@@ -40,12 +42,20 @@ class WatchedServer(BaseModel):
     method: str | None = None
     draft_model: str | None = None
     num_speculative_tokens: int | None = None
-    hardware: str | None = None
     resolved: dict[str, Any] = {}
     probed: bool = False
     shares_rounds: bool = False
+    # Changes when the server restarts.
+    instance: str | None = None
+    # False for a server that an earlier watcher followed, and the latest was not given.
+    watched: bool = True
     seen_s: float | None = None
     problem: str | None = None
+
+    @property
+    def header(self) -> Header:
+        """The same facts, as a trace's header would hold them."""
+        return Header(**self.model_dump(include=set(HEADLINE)))
 
     @property
     def kind(self) -> str:
@@ -62,6 +72,14 @@ class WatchState(BaseModel):
     updated_s: float = 0
     running: bool = False
     servers: dict[str, WatchedServer] = {}
+
+    def by_kind(self) -> list[list[str]]:
+        """Return the servers that have ever answered, in groups that should accept alike."""
+        kinds: dict[str, list[str]] = {}
+        for name, server in self.servers.items():
+            if server.seen_s:
+                kinds.setdefault(server.kind, []).append(name)
+        return list(kinds.values())
 
 
 class Watched(NamedTuple):
@@ -138,9 +156,18 @@ def _frame(tables: Sequence[pa.Table], name: str, servers: Sequence[str] | None)
     return rows.assign(engine=rows["engine"].cat.set_categories(sorted(wanted)))
 
 
-def read_series(folder: Path, servers: Sequence[str] | None = None, since_s: float = 0) -> Series:
+def read_series(folder: Path, servers: Sequence[str] | None = None) -> Series:
     """Return the windows of these servers, or of all. Slices are read when they are asked for."""
-    starts = _overlapping(parts(folder), since_s, float("inf"))
+    return _series(folder, servers, parts(folder))
+
+
+def read_parts(folder: Path, servers: Sequence[str], since_s: float) -> Iterator[Series]:
+    """Yield the same an hour or less at a time, oldest first."""
+    for start in _overlapping(parts(folder), since_s, float("inf")):
+        yield _series(folder, servers, [start])
+
+
+def _series(folder: Path, servers: Sequence[str] | None, starts: Sequence[int]) -> Series:
     tables = [
         table for start in starts if (table := _read_part(folder, start, "windows")) is not None
     ]

@@ -6,6 +6,7 @@ import contextlib
 import errno
 import json
 import os
+import threading
 from collections import deque
 from pathlib import Path
 
@@ -29,6 +30,7 @@ class FolderWriter:
         self._waiting: deque[tuple[float, bytes]] = deque()
         self._journal: Path | None = None
         self._journal_s = self._journal_bytes = self._waiting_bytes = 0
+        self._saving = threading.Lock()
         self.problem: str | None = None
         self.lost = 0
         for leftover in folder.rglob(".*.partial"):
@@ -51,14 +53,21 @@ class FolderWriter:
 
     def save(self, state: WatchState) -> None:
         try:
-            while self._waiting:
-                self._append(*self._waiting[0])
-                self._waiting_bytes -= len(self._waiting.popleft()[1])
-            with atomic.replacing(self._folder / layout.STATE) as file:
-                file.write(state.model_dump_json(indent=2).encode())
+            with self._saving:
+                while self._waiting:
+                    self._append(*self._waiting[0])
+                    self._waiting_bytes -= len(self._waiting.popleft()[1])
+                with atomic.replacing(self._folder / layout.STATE) as file:
+                    file.write(state.model_dump_json(indent=2).encode())
             self.problem = None
         except OSError as error:
             self.problem = f"{self._folder} cannot be written: {error.strerror}."
+
+    def close(self, state: WatchState) -> None:
+        self.save(state)
+        with self._saving:
+            self._roll()
+            self._journal = None
 
     def _append(self, at_s: float, line: bytes) -> None:
         full = self._journal_bytes > min(_LARGEST_JOURNAL, self._budget // 4)

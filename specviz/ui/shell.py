@@ -9,6 +9,7 @@ import streamlit as st
 from specviz import paths
 from specviz.engine.workbench import Workbench
 from specviz.library import cache
+from specviz.series import WATCH_STATE
 from specviz.ui import sign_in
 from specviz.ui.text import showing_errors
 
@@ -18,6 +19,7 @@ PAGES = {
     "acceptance": ("Acceptance", ":material/grid_on:"),
     "compare": ("Compare", ":material/balance:"),
     "profile": ("Profile", ":material/speed:"),
+    "watch": ("Watch", ":material/monitor_heart:"),
     "traces": ("Traces", ":material/folder_open:"),
 }
 _FOLDER = Path(__file__).parent
@@ -55,6 +57,8 @@ def _first_page() -> str | None:
     opened = paths.opened_files()
     if not opened or not opened[0].exists() or cache.holds_trace(opened[0]):
         return None
+    if (opened[0] / WATCH_STATE).is_file():
+        return "watch"
     lone_file = len(opened) == 1 and opened[0].is_file()
     return "traces" if lone_file and isinstance(cache.content(opened[0]), list) else "compare"
 

@@ -174,11 +174,11 @@ def test_a_data_parallel_engine_on_another_node(setup, cluster, lab_build, insta
 
 def test_an_engine_with_no_plugin_serves_on_and_the_fix_is_named(cluster, lab_build, installed):
     head, other = cluster.host(0), cluster.host(1)
-    flags = ["-dp", "1", "--data-parallel-address", head.address]
+    flags = ["-dp", "2", "--nnodes", "2", "--master-addr", head.address]
     deployment = Deployment(lab_build, OLDER, "gemma4_mtp", flags, [installed])
-    deployment.env["TEST_FORK"] = "1"
-    deployment.vllm_serve(head, "--data-parallel-size-local", "0", env=ON)
-    deployment.vllm_serve(other, "--headless", env=ON | {"VLLM_PLUGINS": "cpu_as_gpu"})
+    deployment.vllm_serve(head, env=ON)
+    without = ON | {"VLLM_PLUGINS": "cpu_as_gpu"}
+    deployment.vllm_serve(other, "--node-rank", "1", "--headless", env=without)
     head.wait_until_serving()
     refused = head.run_record("--prompt", "Hi")
     assert refused.returncode != 0

@@ -20,6 +20,7 @@ from specviz.metrics.counts import Counts, conditional_shares, pooled
 from specviz.metrics.draft_lengths import Schedule, n_label, schedule_of
 from specviz.runs.cells import Cell
 from specviz.runs.run import Setting
+from specviz.trace.model import Trace
 
 MOST_PROMPTS = 24
 _PUBLISHED, _FROM_A_TABLE = "published by AMD and Embedded LLM,", "given in a table as measured"
@@ -128,10 +129,14 @@ def comparable(curves: Sequence[Curve]) -> bool:
     return len({curve.asked for curve in curves}) < 2
 
 
-def prompt_of(pool: Pool, row: int) -> str:
-    request = pool.place(row).request
-    prompt = pool.trace_of(row).tables["requests"]["prompt"][request].as_py()
+def prompt_text(trace: Trace, request: int) -> str:
+    """Return the start of a request's prompt, on one line."""
+    prompt = trace.tables["requests"]["prompt"][request].as_py()
     return " ".join((prompt or "")[:400].split()) or f"Request {request + 1} (prompt not recorded)"
+
+
+def prompt_of(pool: Pool, row: int) -> str:
+    return prompt_text(pool.trace_of(row), pool.place(row).request)
 
 
 def prompt_curves(pool: Pool, most: int = MOST_PROMPTS) -> list[Curve]:

@@ -60,7 +60,7 @@ def falls_in(
         between = noise_of(signal_of(by_request[by_request["rounds"] > 0], by_first))
         noise = Noise(max(noise.variance, between.variance), min(noise.freedom, between.freedom))
     margin = noise.margin(_FALSE_ALARM / max(seen, len(windows)), signal.least_variance)
-    changes = _changes(signal, margin)
+    changes = _changes(signal, margin, _worth_of_requests(windows))
     falls = _episodes(windows, signal, changes, noise)
     if varies and not by_first:
         # Shorter drafts raise the acceptance rate, where a fault lowers it.
@@ -72,10 +72,23 @@ def _rate(windows: pd.DataFrame) -> float:
     return float(windows["accepted"].sum() / max(windows["drafted"].sum(), 1))
 
 
-def _changes(signal: Signal, margin: float) -> dict[int, int]:
+def _worth_of_requests(windows: pd.DataFrame) -> np.ndarray:
+    """Return the requests that ended in each window, and those left in flight, as usual rounds.
+
+    One very long answer says no more of the server than a usual one, so a stretch counts for no
+    more rounds than this. Where requests are not counted, all rounds are taken at face value.
+    """
+    ended, running = windows["requests"].to_numpy(float), windows["running"].to_numpy(float)
+    if not ended.sum() > 0:
+        return np.array([windows["rounds"], np.zeros(len(windows))], float)
+    usual = windows["rounds"].sum() / ended.sum()
+    return np.array([usual * ended, usual * np.fmax(running, 1)])
+
+
+def _changes(signal: Signal, margin: float, worth: np.ndarray) -> dict[int, int]:
     """Return the window at which each rise or fall begins, with the one at which it was found."""
-    sums = np.zeros((2, len(signal.rounds) + 1))
-    sums[:, 1:] = signal.rounds.cumsum(), signal.value.cumsum()
+    sums = np.zeros((4, len(signal.rounds) + 1))
+    sums[:, 1:] = signal.rounds.cumsum(), signal.value.cumsum(), worth[0].cumsum(), worth[1]
     changes: dict[int, int] = {}
     start, scanned, chunk = 0, 0, _FIRST_CHUNK
     while scanned < len(signal.rounds):
@@ -100,15 +113,18 @@ def _contrast(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return how far the levels before and after each split differ: as a share of the higher, and
     times the root of the rounds."""
-    rounds, value = sums
+    rounds, value, ended, in_flight = sums
     earlier, later = rounds[splits] - rounds[start], rounds[ends] - rounds[splits]
     enough = np.minimum(earlier, later) >= LEAST_ROUNDS
+    weights = (
+        np.minimum(earlier, ended[splits] - ended[start] + in_flight[splits]),
+        np.minimum(later, ended[ends] - ended[splits] + in_flight[ends]),
+    )
     with np.errstate(divide="ignore", invalid="ignore"):
         old, new = (value[splits] - value[start]) / earlier, (value[ends] - value[splits]) / later
         gap = np.where(enough, np.abs(old - new), 0)
-        return gap / np.fmax(np.fmax(old, new), 1e-9), np.nan_to_num(
-            gap / np.sqrt(1 / earlier + 1 / later)
-        )
+        certainty = np.nan_to_num(gap / np.sqrt(1 / weights[0] + 1 / weights[1]))
+        return gap / np.fmax(np.fmax(old, new), 1e-9), certainty
 
 
 def _episodes(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from specviz.analysis.watch.falls import LEAST_ROUNDS
 from specviz.analysis.watch.incidents import Incident, incidents_in
 from specviz.analysis.watch.peers import Outlier, outliers_among
 from specviz.formatting import count_of
@@ -11,6 +12,7 @@ from specviz.series.model import Series
 
 # A watch's engines are held against one another over this long.
 PEERS_S = 900
+_FEWEST_WINDOWS = 4
 # The watcher asks again with every window, so a false alarm must be far rarer.
 _CHANCE_IN_A_WATCH = 1e-7
 
@@ -33,6 +35,12 @@ def health_of(series: Series, seen: int = 0) -> Health:
         series.findings["health"] = Health(incidents_in(series, seen), _outliers(series))
     found: Health = series.findings["health"]
     return found
+
+
+def can_be_judged(series: Series) -> bool:
+    """Whether it has the windows and the rounds in which a fall could show."""
+    rounds = series.overall["rounds"]
+    return bool((rounds > 0).sum() >= _FEWEST_WINDOWS and rounds.sum() >= 2 * LEAST_ROUNDS)
 
 
 def _outliers(series: Series) -> list[Outlier] | None:

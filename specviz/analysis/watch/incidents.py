@@ -61,8 +61,13 @@ class Incident:
         return f"The accepted length {start} {when(self.fall.at_s)}."
 
     @cached_property
+    def detail(self) -> str:
+        """How it went on, and what changed with it."""
+        return " ".join([*self._course(), *self._company()])
+
+    @property
     def text(self) -> str:
-        return " ".join([self.headline, *self._course(), *self._company()])
+        return f"{self.headline} {self.detail}".strip()
 
     @cached_property
     def _near(self) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -110,12 +115,10 @@ class Incident:
     def _course(self) -> Iterator[str]:
         fall, series = self.fall, self.series
         if fall.by_first_draft:
-            shares = (
-                rows["first_kept"].sum() / rows["rounds"].sum()
-                for rows in (fall.before, fall.during)
-            )
-            yield "Drafts varied in length, but the first was kept in {:.0%} of rounds, and then in {:.0%}.".format(
-                *shares
+            old, new = (total(rows)["first_share"] for rows in (fall.before, fall.during))
+            yield (
+                f"Drafts varied in length, but the first was kept in {old:.0%} of rounds, "
+                f"and then in {new:.0%}."
             )
         servers = {"", *map(server_of, self.engines or series.engines)}
         slack_s = 3 * np.nan_to_num(fall.during["duration_s"].median(), nan=0.4)
@@ -124,7 +127,8 @@ class Incident:
             yield "It began with a restart."
         if fall.until_s is not None:
             cured = any(abs(at_s - fall.until_s) <= slack_s for at_s in restarts)
-            yield f"It recovered at {series.when(fall.until_s)}{', with a restart' if cured else ''}."
+            how = ", with a restart" if cured else ""
+            yield f"It recovered at {series.when(fall.until_s)}{how}."
 
     def _company(self) -> Iterator[str]:
         """Say what changed with it, and name what is known not to have."""
@@ -160,7 +164,8 @@ class Incident:
         shares = [
             rows["rounds"].get(label, 0) / max(rows["rounds"].sum(), 1) for rows in self._labels
         ]
-        text = f"Most of the loss is in the label “{label}”, which accepts {length_of(during.loc[[label]]):.2f}"
+        length = length_of(during.loc[[label]])
+        text = f"Most of the loss is in the label “{label}”, which accepts {length:.2f}"
         if before["rounds"].get(label, 0) >= LEAST_ROUNDS:
             text += f" where it accepted {length_of(before.loc[[label]]):.2f}"
         return text + ", and went from {:.0%} to {:.0%} of rounds.".format(*shares)

@@ -153,5 +153,5 @@ def _unwrapped(raw: str) -> tuple[str, str, int | None]:
 
 
 def _seconds(month: str, day: str, hour: str, minute: str, second: str) -> int:
-    days = _DAYS_BEFORE[min(int(month), 12)] + int(day)
+    days = _DAYS_BEFORE[min(int(month), 12)] + int(day) - 1
     return ((days * 24 + int(hour)) * 60 + int(minute)) * 60 + int(second)

@@ -11,7 +11,7 @@ from functools import partial
 
 import streamlit as st
 
-from specviz.library import saved_runs
+from specviz.library import saved_runs, watches
 from specviz.metrics import provenance
 from specviz.trace.file import parse_trace
 from specviz.trace.header import Header
@@ -58,7 +58,8 @@ def choices() -> dict[str, Choice]:
     }
     own = not shell.viewer_only()
     cell = saved_runs.find_sweep_run(_wanted() or "") if own else None
-    for run in filter(None, [cell, *saved_runs.list_runs(with_saved=own)]):
+    kept = watches.find_kept(_wanted() or "", own)
+    for run in filter(None, [cell, kept, *saved_runs.list_runs(with_saved=own)]):
         label = _label(run.header, run.kind)
         while any(other.label == label for other in found.values()):
             label += "′"

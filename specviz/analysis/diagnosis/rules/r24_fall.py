@@ -5,8 +5,7 @@ from __future__ import annotations
 from specviz.analysis.diagnosis.evidence import Evidence
 from specviz.analysis.diagnosis.finding import Severity
 from specviz.analysis.diagnosis.rule import CLEAR, Lacks, Outcome, Rule, Symptom
-from specviz.analysis.watch.falls import LEAST_ROUNDS
-from specviz.analysis.watch.health import health_of
+from specviz.analysis.watch.health import can_be_judged, health_of
 from specviz.analysis.watch.incidents import Incident
 from specviz.formatting import count_of
 
@@ -15,22 +14,21 @@ _MOST_TOLD = 3
 
 def _after_restart(run: Evidence, incident: Incident) -> str | None:
     """A log that goes on after a restart is read as two runs, of which this is the first."""
+    own = run.run.imported
+    if not (run.logged and own) or incident.fall.until_s is not None:
+        return None
     for later in run.family.runs:
-        own, other = run.run.imported, later.run.imported
-        same_log = run.logged and later.run.inputs == run.run.inputs
-        if same_log and own and other and other.line > own.line and later.accepted_length:
-            if incident.fall.until_s is None and later.n == run.n:
-                length = later.accepted_length
-                return f"After the restart at line {other.line:,} it was {length:.2f}."
+        other, length = later.run.imported, later.accepted_length
+        same_server = later.run.inputs == run.run.inputs and later.n == run.n
+        if same_server and other and other.line > own.line and length:
+            return f"After the restart at line {other.line:,} it was {length:.2f}."
     return None
 
 
 def check(run: Evidence) -> Outcome:
     series = run.series
-    if series is None or (series.overall["rounds"] > 0).sum() < 4:
+    if series is None or not can_be_judged(series):
         return Lacks("a longer log or trace, several snapshots of /metrics, or `specviz watch`")
-    if series.overall["rounds"].sum() < 2 * LEAST_ROUNDS:
-        return Lacks("more rounds, over a longer time")
     incidents = health_of(series).incidents
     if not incidents:
         return CLEAR
@@ -69,7 +67,7 @@ RULE = Rule(
     "requests to see which. If not, keep the log, restart the server, and try without prefix "
     "caching, then without graphs.",
     flag="--no-enable-prefix-caching; --enforce-eager",
-    link="https://github.com/vllm-project/vllm-ascend/issues/10118",
+    link="https://github.com/vllm-project/vllm-ascend/issues/10495",
     check=check,
     unless=("R6",),
 )

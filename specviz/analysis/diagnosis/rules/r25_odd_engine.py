@@ -30,6 +30,6 @@ RULE = Rule(
     action="Send one prompt to it and to a peer. If they differ, restart it and search its log. "
     "If they agree, look at what the router sends it.",
     flag="",
-    link="https://github.com/sgl-project/sglang/issues/37326",
+    link="https://github.com/vllm-project/vllm-ascend/issues/12516",
     check=check,
 )

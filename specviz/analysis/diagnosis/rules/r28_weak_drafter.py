@@ -1,4 +1,4 @@
-"""Every published drafter keeps its first draft in well over a third of rounds."""
+"""A drafter that seldom keeps its first draft is far below every published one."""
 
 from __future__ import annotations
 

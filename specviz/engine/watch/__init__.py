@@ -1,0 +1,1 @@
+"""`specviz watch`: follows servers, keeps their counts by window, and raises alarms."""

@@ -1,0 +1,1 @@
+"""A run over time, by engine and by kind of request."""
