@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from specviz.engine import checks, environment
 from specviz.engine.checks import Check, Status, Workload
@@ -88,13 +88,16 @@ def _bench_flags(endpoint: Endpoint, workload: Workload, scratch: Path) -> list[
         *("--num-prompts", str(len(workload.prompts)), "--disable-shuffle", "--no-oversample"),
         *("--sharegpt-output-len", str(workload.sampling.max_tokens)),
         *("--max-concurrency", str(workload.users)),
+        *("--request-rate", str(workload.request_rate or "inf")),
         *("--extra-body", json.dumps(checks.plain_request_fields())),
         *("--percentile-metrics", "ttft,tpot,itl,e2el", "--ready-check-timeout-sec", "0"),
         *("--save-result", "--result-filename", str(scratch / "result.json"), "--disable-tqdm"),
     ]
 
 
-def with_bench_serve(endpoint: Endpoint, workload: Workload, installation: Installation) -> Figures:
+def bench_serve_result(
+    endpoint: Endpoint, workload: Workload, installation: Installation, flags: Sequence[str] = ()
+) -> dict[str, Any]:
     # In ShareGPT's layout, since bench serve reads its `custom` one with pandas, an optional extra.
     dataset = [{"conversations": [{"value": p.turns[0]}, {"value": ""}]} for p in workload.prompts]
     key = {"OPENAI_API_KEY": endpoint.api_key or ""}
@@ -103,7 +106,7 @@ def with_bench_serve(endpoint: Endpoint, workload: Workload, installation: Insta
         (scratch / "prompts.json").write_text(json.dumps(dataset))
         command = [installation.python, "-m", "vllm.entrypoints.cli.main", "bench", "serve"]
         ended = subprocess.run(
-            command + _bench_flags(endpoint, workload, scratch),
+            [*command, *_bench_flags(endpoint, workload, scratch), *flags],
             env=environment.process_environment(installation, key),
             capture_output=True,
             text=True,
@@ -112,13 +115,18 @@ def with_bench_serve(endpoint: Endpoint, workload: Workload, installation: Insta
         if ended.returncode:
             said = scrub(ended.stdout + ended.stderr, [endpoint.api_key])
             raise EngineError(f"vllm bench serve failed: {said[-1000:]}")
-        result = json.loads((scratch / "result.json").read_text())
+        result: dict[str, Any] = json.loads((scratch / "result.json").read_text())
     expected = len(workload.prompts) * workload.sampling.max_tokens
     if result["total_output_tokens"] != expected:
         raise EngineError(
             f"vllm bench serve got {result['total_output_tokens']} of {expected} tokens. It skips "
             "a prompt of under 4 or over 1,024 tokens, and a request of over 2,048 in all."
         )
+    return result
+
+
+def with_bench_serve(endpoint: Endpoint, workload: Workload, installation: Installation) -> Figures:
+    result = bench_serve_result(endpoint, workload, installation)
     figures: Figures = {label: result[name] for label, (_, name) in TIMED.items()}
     return figures | {ACCEPTED_LENGTH: result.get("spec_decode_acceptance_length")}
 

@@ -172,6 +172,9 @@ def save(
     redact: bool = False,
     slo: Sequence[str] = (),
     gpu_hour_price: float | None = None,
+    category: str | None = None,
+    worst: int | None = None,
+    title: str | None = None,
 ) -> None:
     """What `specviz export` does, except that it never replaces a trace file."""
     import warnings
@@ -189,7 +192,9 @@ def save(
     if output.is_file() and holds_trace(output):
         raise InputError(f"Writing to {output} would replace a trace. Choose another name.")
     goals = Goals.parse(slo, gpu_hour_price)
-    options = Options(figure, requests, rounds, setting, rows, size, theme, redact, goals)
+    options = Options(
+        figure, requests, rounds, setting, rows, size, theme, redact, goals, category, worst, title
+    )
     made = formats.make(formats.format_for(format, output), _runs(traces), options)
     formats.write(made, output)
     for warning in made.warnings:

@@ -15,7 +15,7 @@ from specviz.engine.recording import Recording
 from specviz.errors import InputError
 from specviz.metrics.counts import COUNT_COLUMNS, Counts, count_rounds, is_counted
 from specviz.metrics.provenance import warnings
-from specviz.prompts import Prompt, Sampling
+from specviz.prompts import Prompt, Sampling, Traffic
 from specviz.trace.builder import Rows
 from specviz.trace.header import Counters
 from specviz.wire import Level
@@ -43,6 +43,7 @@ class Workload(NamedTuple):
     prompts: Sequence[Prompt]
     sampling: Sampling
     users: int = 1
+    request_rate: float | None = None
 
 
 def plain_request_fields() -> dict[str, Any]:
@@ -56,8 +57,9 @@ def plain_request_fields() -> dict[str, Any]:
 
 def send(recording: Recording, workload: Workload, level: Level) -> None:
     """Add one pass to a recording. Raises InputError if the server refuses a request."""
-    fields = plain_request_fields()
-    recording.send(workload.prompts, workload.sampling, level, workload.users, fields)
+    fields, traffic = plain_request_fields(), Traffic(request_rate=workload.request_rate)
+    prompts, sampling, users, _ = workload
+    recording.send(prompts, sampling, level, users, fields, traffic=traffic)
     if recording.refusals:
         raise InputError(recording.refusals[0])
 

@@ -29,6 +29,7 @@ class Options:
     goals: Goals = NO_GOALS
     category: str | None = None
     worst: int | None = None
+    title: str | None = None
 
     def __post_init__(self) -> None:
         _check("size", self.size, SIZES)

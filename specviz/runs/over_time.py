@@ -149,7 +149,7 @@ def trace_series(trace: Trace) -> Series | None:
     timed_ms = np.where(steps["prefill_tokens"] == 0, step_ms(trace), np.nan)
     timed = np.isfinite(timed_ms)
     steps = steps.assign(timed_steps=timed.astype(float), timed_ms=timed_ms)
-    steps[["draft_ms", "verify_ms"]] = steps[["draft_ms", "verify_ms"]].where(timed[:, None])
+    steps.loc[~timed, ["draft_ms", "verify_ms"]] = np.nan
     groups = steps.groupby(["at_s", "engine"])
     windows = groups[[*rounds, "timed_steps", "timed_ms", "draft_ms", "verify_ms"]].sum()
     windows["running"] = groups["batch_size"].mean()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shutil
 import signal
 import subprocess
@@ -16,7 +17,6 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-import specviz
 from specviz import wire
 from specviz.cli import main
 from specviz.engine.launch import free_port
@@ -25,12 +25,14 @@ from specviz.engine.watch.scrape import parse_scrape
 from specviz.importers.prompts.sets import read_prompt_set
 from specviz.series.folder import kept_traces, read_series
 from specviz.trace.file import read_trace
+from tests.diagnose.kit import found
 from tests.engines import Setup, lab_prompts, miniature, record, running
 from tests.watch.kit import until, watching
 
 pytestmark = [pytest.mark.engine, pytest.mark.xdist_group("watch")]
 
 USERS, HARD = 4, '=hard "<b>'
+KEY = secrets.token_hex(12)
 SHARING = {wire.SHARE_VARIABLE: "1", wire.LABEL_VARIABLE: "X-Route"}
 
 
@@ -40,7 +42,7 @@ class Clients:
     def __init__(self, endpoint, known):
         from openai import OpenAI
 
-        self._client = OpenAI(base_url=f"{endpoint.url}/v1", api_key=endpoint.api_key or "none")
+        self._client = OpenAI(base_url=f"{endpoint.url}/v1", api_key=KEY)
         self._model = self._client.models.list().data[0].id
         self._known, self._numbers = cycle(known), count()
         self.route, self.sent, self.done = "easy", {}, threading.Event()
@@ -101,10 +103,12 @@ def watched(lab_build, tmp_path_factory):
     rows = [f"SmolLM2-135M-Instruct,baseline,0,{users},10,100" for users in (1, USERS)]
     columns = "target,method,num_speculative_tokens,concurrency,output_tok_s,step_ms"
     costs.write_text("\n".join([columns, *rows]))
-    with running(miniature(lab_build, "eagle3"), Setup(), env=SHARING) as engine:
+    with running(
+        miniature(lab_build, "eagle3"), Setup(), env=SHARING, flags=["--api-key", KEY]
+    ) as engine:
         endpoint = engine.endpoint
         record(endpoint, ["Hello"], max_tokens=8)
-        env = os.environ | {"SPECVIZ_API_KEY": endpoint.api_key or ""}
+        env = os.environ | {"SPECVIZ_API_KEY": KEY}
         flags = (endpoint.url, "--interval", "1", "--baseline", costs)
         with (
             watching(folder / "watch", *flags, env=env) as watcher,
@@ -145,14 +149,14 @@ def watched(lab_build, tmp_path_factory):
             keyless.stop(signal.SIGKILL)
         seen.keyless = keyless.folder
         seen.served_on = record(endpoint, ["Hello"], max_tokens=8)
-    seen.folder, seen.key = watcher.folder, endpoint.api_key
+    seen.folder = watcher.folder
     return seen
 
 
 def test_the_alarm_comes_with_the_other_text_and_names_its_label(watched):
     assert watched.early == ([], [])
     assert f"Most of the loss is in the label “{HARD}”" in watched.alarm
-    finding = next(f for f in specviz.diagnose(watched.folder).findings if f.rule == "R24")
+    finding = found("R24", watched.folder)
     assert finding.title == "Acceptance fell with the kind of request"
 
 
@@ -221,5 +225,4 @@ def test_with_no_key_metrics_alone_serve_and_no_text_is_kept(watched):
 
 def test_the_key_is_in_no_file(watched):
     files = [path for path in watched.folder.rglob("*") if path.is_file()]
-    assert watched.key
-    assert not any(watched.key.encode() in path.read_bytes() for path in files)
+    assert not any(KEY.encode() in path.read_bytes() for path in files)

@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import specviz
 from benchmarks.fleet import PAGE, ROUNDS, Fleet
 from specviz.cli import main
 from specviz.engine.watch.history import History
@@ -16,6 +15,7 @@ from specviz.engine.watch.scrape import parse_scrape
 from specviz.runs.files import parse_file
 from specviz.series.folder import WatchState, read_series, read_state
 from specviz.series.writing import FolderWriter
+from tests.diagnose.kit import found
 from tests.watch.kit import watching
 
 QUICKLY = ("--interval", "0.1")
@@ -56,7 +56,7 @@ def test_a_fall_on_one_server_is_told_exported_and_diagnosed(fleet, tmp_path):
         assert "/1" in watcher.says("Alarm", "was 3.0", "and then 1.0")
         fallen = watcher.samples("specviz_acceptance_fallen")
         assert [one.labels["server"][-2:] for one in fallen if one.value] == ["/1"]
-        finding = next(f for f in specviz.diagnose(watcher.folder).findings if f.rule == "R24")
+        finding = found("R24", watcher.folder)
         assert finding.severity == "error"
         fleet[1].length = 3.0
         watcher.says("Ended: acceptance is back")
