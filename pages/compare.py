@@ -29,7 +29,7 @@ if answer:
 elif source.sweep:
     text.headline("No cell has finished yet; the verdict will appear as they do.")
 else:
-    sections.show_published(top_row)
+    text.headline("Choose runs, a sweep or a results table, to see what to serve.")
 
 # After the verdict, which a visit should see before any form.
 if not shell.viewer_only():

@@ -4,7 +4,6 @@ from functools import partial
 
 import streamlit as st
 
-from specviz.figures.learn import curve
 from specviz.ui import shell, text
 from specviz.ui.export_menu import export_menu
 from specviz.ui.learn import explainer
@@ -13,13 +12,12 @@ from specviz.ui.sources import runs
 shell.enter()
 place = explainer.place_in_address()
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    choice = runs.run_picker(explainer.is_example)
+    choice = runs.run_picker(None, explainer.is_example)
     runs.open_button()
     trace = choice.load() if choice else None
     lesson = explainer.lesson_of(choice.key, trace) if choice and trace else None
     if trace and lesson:
-        figures = {curve.TITLE: partial(curve.model_curve, lesson["payoff"])}
-        export_menu([trace], figures=figures, about=lesson["payoff"]["source"])
+        export_menu([], figures=partial(explainer.exportable, lesson))
 
 text.headline("Speculative decoding guesses several tokens cheaply, then checks them all at once.")
 if lesson:

@@ -1,5 +1,7 @@
 """Where does a round's time go?"""
 
+from functools import partial
+
 import streamlit as st
 
 from specviz.analysis.profile.phases import timed_kinds
@@ -15,7 +17,7 @@ from specviz.ui.sources import runs
 shell.enter()
 top_row = st.container(horizontal=True, vertical_alignment="bottom")
 with top_row:
-    choice = runs.run_picker()
+    choice = runs.run_picker("profile")
     runs.open_button()
 
 if choice:
@@ -30,7 +32,7 @@ if choice:
     show_profilers(trace, choice.key, time_range_s)
     # Last, since on a large run the diagnosis would hold up the answer.
     with top_row:
-        export_menu([trace], figures=views.exportable(trace) if timed else None)
+        export_menu([trace], figures=partial(views.exportable, trace, time_range_s))
         diagnosis.badge(trace)
     views.prepare_tabs(trace)
 else:

@@ -1,5 +1,7 @@
 """Is it healthy now, and when and where did it change?"""
 
+from functools import partial
+
 import streamlit as st
 
 from specviz.ui import address, diagnosis, shell, text
@@ -27,7 +29,9 @@ def show_watch() -> None:
         views.show_chart(shown)
         views.show_tabs(shown)
         with top_row:
-            export_menu(shown.runs, figures=views.exportable(shown.view), about=shown.view.about)
+            export_menu(
+                shown.runs, figures=partial(views.exportable, shown), about=shown.view.about
+            )
             diagnosis.badge(shown.runs)
         if shown.source.key.startswith("example/"):
             text.notice(sources.HOW_TO_START)

@@ -30,20 +30,6 @@ CREDIT = Credit(
 
 
 @dataclass(frozen=True)
-class PublishedBest:
-    """The fastest N of one published sweep. Show it with CREDIT."""
-
-    target: str
-    method: str
-    draft: str | None
-    dataset: str
-    speedup: float
-    n: int
-    largest_n: int
-    hardware: str
-
-
-@dataclass(frozen=True)
 class Drafter:
     draft: str | None = None
     n: int | None = None
@@ -123,24 +109,6 @@ def cpu_targets() -> list[Target]:
 def oldest_vllm(method: str) -> tuple[int, ...]:
     """The first vLLM release with this method; empty when every supported release has it."""
     return tuple(_data()["oldest_vllm"].get(method, ()))
-
-
-def published_best() -> list[PublishedBest]:
-    return [
-        PublishedBest(
-            target=entry["name"],
-            method=method,
-            draft=drafter.get("draft"),
-            dataset=dataset,
-            speedup=best["speedup"],
-            n=best["n"],
-            largest_n=drafter["published"]["largest_n"],
-            hardware=entry["hardware"],
-        )
-        for entry in _data()["gpu"]
-        for method, drafter in entry["methods"].items()
-        for dataset, best in drafter.get("published", {}).get("best", {}).items()
-    ]
 
 
 @functools.cache

@@ -23,7 +23,7 @@ _FIXES = {
     r"out of memory|OutOfMemory|KV cache is needed|[Aa]vailable memory|allocate memory": (
         "Lower --max-model-len, free the device, or spread the model with --tensor-parallel-size."
     ),
-    r"without speculative model": "Name the drafter's checkpoint, with --draft.",
+    r"without speculative model": "Name the drafter's checkpoint.",
     r"trust_remote_code": "Add --trust-remote-code, if you trust the model's code.",
 }
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
+from specviz.miniatures import layout_of
+
 UNKNOWN = "unknown"
-# The lab names these folders after the method that they serve.
-_LAB_TARGETS = {"native_mtp": "SmolLM2-135M as MiMo", "gemma4_target": "SmolLM2-135M as Gemma 4"}
 
 
 def number(value: float | None, spec: str = ",.2f", unit: str = "") -> str:
@@ -25,8 +25,9 @@ def count_of(count: int, noun: str) -> str:
 
 def short_name(model: str | None) -> str:
     """A hub name or a folder, without what comes before the last slash."""
-    *folders, name = (model or UNKNOWN).rstrip("/").split("/")
-    return _LAB_TARGETS.get(name, name) if "lab" in folders[-2:] else name
+    if layout := layout_of(model or ""):
+        return f"SmolLM2-135M {layout}"
+    return (model or UNKNOWN).rstrip("/").rpartition("/")[2]
 
 
 def clipped(text: str, most: int) -> str:

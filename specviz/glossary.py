@@ -8,7 +8,7 @@ GLOSSARY = {
     "correction": "The target's own token, in the slot of the rejected draft.",
     "bonus": "The target's extra token after a draft with nothing refused.",
     "plain": "The target's token in a round with no draft.",
-    "cut": "Past the stop token, stop string or length limit, so never delivered.",
+    "cut": "Made after the answer had ended or was cancelled, so never delivered.",
     "invalid": "From here on, the draft breaks the request's JSON schema or grammar.",
     "overrun": "Run by the worker after its request had ended or was preempted. Not counted.",
     "padded": "vLLM filled the draft slots with filler. It counts them as drafted.",

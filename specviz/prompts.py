@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, field_validator
+
+from specviz.errors import InputError, describe_invalid
 
 Message = dict[str, Any]
 MOST_CONTEXT_TOKENS = 2**21
@@ -115,6 +117,13 @@ class Sampling(BaseModel):
     system: str | None = None
     thinking: bool | None = None
     raw: bool = False
+
+
+def make_sampling(fields: dict[str, Any]) -> Sampling:
+    try:
+        return Sampling(**fields)
+    except ValidationError as error:
+        raise InputError(f"A sampling setting is wrong: {describe_invalid(error)}.") from None
 
 
 def thinking_arguments(thinking: bool) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import csv
 import re
 from collections import defaultdict
 from functools import cache
+from typing import NamedTuple
 
 from specviz.formatting import short_name
 from specviz.paths import PACKAGE
@@ -20,6 +21,40 @@ TABLE = PACKAGE / "published.csv"
 def rows() -> list[dict[str, str]]:
     with TABLE.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+class Measured(NamedTuple):
+    """One published run that speculates."""
+
+    target: str
+    method: str
+    dataset: str
+    hardware: str
+    n: int
+    speedup: float
+    output_tok_s: float
+    acceptance_rate: float | None
+
+
+@cache
+def sweeps() -> dict[tuple[str, str, str], list[Measured]]:
+    """Return the runs of each target, method and data set, in order of N."""
+    found = defaultdict(list)
+    for row in rows():
+        if row["method"] != "baseline":
+            key = row["target"], row["method"], row["dataset"]
+            n, rate = int(row["num_speculative_tokens"]), row["acceptance_rate"]
+            speeds = float(row["speedup"]), float(row["output_tok_s"])
+            found[key].append(
+                Measured(*key, row["hardware"], n, *speeds, float(rate) if rate else None)
+            )
+    return {key: sorted(runs) for key, runs in found.items()}
+
+
+@cache
+def published_best() -> list[Measured]:
+    """Return the fastest run of each sweep."""
+    return [max(runs, key=lambda run: run.output_tok_s) for runs in sweeps().values()]
 
 
 @cache

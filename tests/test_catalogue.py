@@ -2,12 +2,11 @@ import csv
 import json
 import os
 import subprocess
-from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
-from specviz import catalogue, methods
+from specviz import catalogue, methods, published
 from specviz.engine.installation import Installation
 from specviz.engine.spec import make_spec, parse_command
 from specviz.errors import InputError
@@ -104,25 +103,16 @@ def test_bad_choices_name_the_good_ones():
         named("Qwen3-8B").settings("dflash", vendor="other")
 
 
-def test_published_bests_equal_the_published_results():
-    if not (shared := os.environ.get("SPECVIZ_SHARED")):
-        pytest.skip("SPECVIZ_SHARED is not set")
-    sweeps = defaultdict(dict)
-    with (Path(shared) / "published" / "amd-results.csv").open() as file:
-        for row in csv.DictReader(file):
-            if row["method"] != "baseline":
-                key = row["target"], row["method"], row["dataset"]
-                sweeps[key][int(row["num_speculative_tokens"])] = row
-    bests = {(best.target, best.method, best.dataset): best for best in catalogue.published_best()}
-    assert bests.keys() == sweeps.keys()
-    for key, best in bests.items():
-        row, fastest = (
-            sweeps[key][best.n],
-            max(float(r["output_tok_s"]) for r in sweeps[key].values()),
-        )
-        assert (float(row["output_tok_s"]), float(row["speedup"])) == (fastest, best.speedup), key
-        assert (row["draft_model"] or None, row["hardware"]) == (best.draft, best.hardware)
-        assert best.largest_n == max(sweeps[key])
+def test_the_published_table_is_whole_and_its_drafters_are_the_catalogues():
+    assert len(published.rows()) == 436
+    assert len(published.published_best()) == 84
+    for row in published.rows():
+        target = next(one for one in catalogue.targets() if one.name == row["target"])
+        assert target.drafters[row["method"]].draft == (row["draft_model"] or None)
+        assert target.hardware == row["hardware"]
+    if shared := os.environ.get("SPECVIZ_SHARED"):
+        with (Path(shared) / "published" / "amd-results.csv").open() as file:
+            assert list(csv.DictReader(file)) == published.rows()
 
 
 def speculating(**config):

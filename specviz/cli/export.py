@@ -33,7 +33,7 @@ EXAMPLES = """examples:
   specviz export my-watch/ --category support --worst 200 -o hard.prompts.jsonl
   specviz export run.specviz --format markdown"""
 
-_BINARY = ("png", "gif", "specviz")
+_BINARY = ("png", "pdf", "gif", "specviz")
 _LISTED_REQUESTS, _PROMPT_CHARACTERS = 30, 80
 
 
@@ -53,6 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--rows", choices=ROWS, help="of a CSV; default: tokens for one trace, or else runs")
     add("--size", choices=SIZES, default="slide", help="a 16:9 slide (default), or on paper")
     add("--theme", choices=PALETTES, help="default: light; HTML follows the reader's system")
+    add("--title", metavar="TEXT", help="of a picture or an HTML file, in place of its own")
     add("--redact", action="store_true", help="remove all text and token ids")
     add_goal_options(parser)
 
@@ -117,6 +118,7 @@ def _options(given: argparse.Namespace, runs: RunSet) -> Options:
         goals=goals_of(given),
         category=given.category,
         worst=given.worst,
+        title=given.title,
     )
 
 

@@ -74,13 +74,6 @@ def given_sampling(options: argparse.Namespace) -> dict[str, Any]:
     return {k: v for k, v in vars(options).items() if k in names and v is not None}
 
 
-def make_sampling(fields: dict[str, Any]) -> Sampling:
-    try:
-        return Sampling(**fields)
-    except ValidationError as error:
-        raise InputError(f"A sampling setting is wrong: {describe_invalid(error)}.") from None
-
-
 def traffic_from(options: argparse.Namespace) -> Traffic:
     try:
         return Traffic(

@@ -23,7 +23,7 @@ from specviz.engine.saving import Destination, Saved, SavedRecording
 from specviz.errors import EngineError, InputError
 from specviz.importers.prompts.sets import read_prompt_set
 from specviz.metrics import latency, provenance
-from specviz.prompts import Prompt, Sampling, Traffic, without_settings
+from specviz.prompts import Prompt, Sampling, Traffic, make_sampling, without_settings
 from specviz.wire import LEVELS
 
 EXAMPLES = """examples:
@@ -216,7 +216,7 @@ def run(options: argparse.Namespace) -> int:
     if options.watch and not options.url:
         raise InputError("--watch needs a running server. Give its address with --url.")
     prompts = _prompts(options)
-    sampling = shared.make_sampling(_given_sampling(options))
+    sampling = make_sampling(_given_sampling(options))
     traffic = shared.traffic_from(options)
     if options.watch and traffic != Traffic():
         raise InputError("--watch sends nothing, so it takes no rate, arrivals or context length.")

@@ -64,7 +64,7 @@ def speculators_as_target(spec: EngineSpec, model: Model) -> Finding:
 
 
 def no_drafter(spec: EngineSpec, certain: bool) -> Finding:
-    fix = 'Name its checkpoint: --draft, or "model" in the speculative config.'
+    fix = 'Name its checkpoint as the drafter, which is "model" in the speculative config.'
     if subfolder := spec.speculative.get("subfolder"):
         message = f"{spec.model} has no drafter in a subfolder {subfolder}."
         fix = "Check the subfolder's name, or name a drafter instead."

@@ -87,7 +87,7 @@ def _still(format_: str) -> Callable[[Subject], Output]:
 def _gif(subject: Subject) -> Output:
     shown = _shown(subject, animated=True)
     if isinstance(shown, Plot):
-        raise InputError(f"Only {TOKENS} and {RACE} move. Export this figure as png or svg.")
+        raise InputError(f"Only {TOKENS} and {RACE} move. Export this figure as png, svg or pdf.")
     picture = pictures.animation_file(subject, shown == RACE)
     return Output([picture.data], picture.warnings)
 
@@ -123,17 +123,18 @@ def _csv(subject: Subject) -> Output:
     return Output(csv_lines(_traces(subject), rows))
 
 
-_OF_A_PICTURE = ("figure", "requests", "rounds", "setting", "size", "theme", "goals")
+_OF_A_PICTURE = ("figure", "requests", "rounds", "setting", "size", "theme", "goals", "title")
 FORMATS = {
     "html": Format(
         "HTML, to present",
         ".html",
         "text/html",
-        ("figure", "requests", "setting", "theme", "goals"),
+        ("figure", "requests", "setting", "theme", "goals", "title"),
         _html,
     ),
     "png": Format("PNG picture", ".png", "image/png", _OF_A_PICTURE, _still("png")),
     "svg": Format("SVG picture", ".svg", "image/svg+xml", _OF_A_PICTURE, _still("svg")),
+    "pdf": Format("PDF picture", ".pdf", "application/pdf", _OF_A_PICTURE, _still("pdf")),
     "gif": Format("Animated GIF", ".gif", "image/gif", _OF_A_PICTURE, _gif),
     "report": Format(
         "HTML report",

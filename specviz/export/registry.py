@@ -114,6 +114,8 @@ def _acceptance() -> Iterator[tuple[str, Draw]]:
         yield f"length-by-{by}", _of_pool(partial(acceptance.length_by, by=by))
         yield f"time-by-{by}", _of_pool(partial(acceptance.time_by, by=by))
     yield "rejected-tokens", _of_pool(acceptance.pair_bars)
+    for by in ("kind", "sureness"):
+        yield f"losses-by-{by}", _of_pool(partial(acceptance.loss_bars, by=by))
     yield "worst-requests", _of_pool(acceptance.request_bars)
     yield "near-misses", _of_pool(acceptance.near_miss_plot)
     yield "miss-ranks", _of_pool(acceptance.rank_bars)

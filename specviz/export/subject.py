@@ -18,6 +18,7 @@ from specviz.export.redact_totals import redact_runs
 from specviz.figures.compare import race
 from specviz.formatting import count_of, short_name
 from specviz.metrics import provenance
+from specviz.miniatures import target_of
 from specviz.runs.building import run_of_trace
 from specviz.runs.inputs import Loadable
 from specviz.runs.over_time import timed_runs
@@ -100,9 +101,8 @@ class Subject:
     def pools(self) -> list[Pool]:
         """Those of the first speculative run's target, and that run's own first."""
         first = self.trace
-        pools = [
-            p for p in pools_of(self.traces, self.runs) if p.header.model == first.header.model
-        ]
+        target = target_of(first.header.model or "unknown")
+        pools = [pool for pool in pools_of(self.traces, self.runs) if pool.target == target]
         if not pools:
             raise InputError("A baseline makes no drafts. Give a run that speculates.")
         return sorted(pools, key=lambda pool: first not in pool.traces)
@@ -111,7 +111,7 @@ class Subject:
     def lanes(self) -> list[race.Lane]:
         """Every run; of too many, each method's fastest in the chosen setting."""
         if len(self.traces) <= race.MOST_LANES and self.options.setting is None:
-            return list(map(race.Lane, _lane_labels(self.traces), self.traces))
+            return list(map(race.Lane, lane_labels(self.traces), self.traces))
         entries = [e for e in self.comparison.at(self.setting) if e.cell.traces and not e.wrong]
         fastest = {entry.cell.family: entry for entry in sorted(entries, key=speed_of)}
         leading = [e.cell for e in entries if e in fastest.values() or len(fastest) < 2]
@@ -155,8 +155,8 @@ def _excerpts(runs: RunSet, requests: Sequence[int]) -> RunSet:
     return RunSet(parts, list(map(part_of, runs.references)), runs.notes)
 
 
-def _lane_labels(traces: Sequence[Trace]) -> list[str]:
-    one_model = len({trace.header.model for trace in traces}) == 1
+def lane_labels(traces: Sequence[Trace]) -> list[str]:
+    one_model = len({target_of(trace.header.model or "") for trace in traces}) == 1
     labels = [
         provenance.method_label(h) + ("" if one_model else f" · {short_name(h.model)}")
         for h in (trace.header for trace in traces)
@@ -169,7 +169,7 @@ def _lane_labels(traces: Sequence[Trace]) -> list[str]:
 
 def names(runs: Sequence[tuple[str | None, str | None, int | None]]) -> list[str]:
     """The models, then the methods with their N, of runs given as (model, method, N)."""
-    models = list(dict.fromkeys(short_name(model) for model, _, _ in runs))
+    models = list(dict.fromkeys(short_name(target_of(model or "")) for model, _, _ in runs))
     drafts: dict[str, set[int]] = {}
     for _, method, n in runs:
         drafts.setdefault(methods.describe(method).label, set()).update([n] if n else [])

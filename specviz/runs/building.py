@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from specviz import methods
+from specviz import methods, miniatures
 from specviz.formatting import count_of
 from specviz.importers.imported import Imported, Spread, Workload
 from specviz.importers.results.columns import COLUMNS
@@ -68,7 +68,7 @@ def _facts_of(trace: Trace) -> dict[str, Any]:
     header, summary, cost = trace.header, main_figures(trace), decode_cost(trace)
     asked, resolved = header.asked, header.resolved
     row: dict[str, Any] = summary | {
-        "target": header.model or "unknown",
+        "target": miniatures.target_of(header.model or "unknown"),
         "dataset": _text(asked.get("prompt_set")),
         "concurrency": _whole(asked.get("concurrency")),
         "request_rate": header.traffic and header.traffic.request_rate,
@@ -85,6 +85,11 @@ def _facts_of(trace: Trace) -> dict[str, Any]:
     wanted = row["variant"]
     if "baseline_variant" in asked and header.method != "baseline":
         wanted = _text(asked["baseline_variant"])
+    if layout := miniatures.layout_of(header.model or ""):
+        # The layouts differ in speed, so each is held to a baseline of its own.
+        row["variant"], wanted = (
+            ", ".join(filter(None, [v, layout])) for v in (row["variant"], wanted)
+        )
     setup = setup_diff.setup_of(header)
     if asked.get("started_at_n"):
         # A start that serves several N may raise this limit, to a size that no batch reaches.

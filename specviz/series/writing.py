@@ -97,9 +97,10 @@ class FolderWriter:
     def trim(self) -> None:
         """Delete the oldest kept requests, then slices, then windows, until the rest fits."""
         with contextlib.suppress(OSError):
-            files = layout.kept_traces(self._folder)
+            files, starts = layout.kept_traces(self._folder), layout.parts(self._folder)
             for name in reversed(COLUMNS):
-                files += sorted(self._folder.glob(f"[0-9]*.{name}.parquet"))
+                paths = (self._folder / f"{start}.{name}.parquet" for start in starts)
+                files += filter(Path.exists, paths)
             sizes = [path.stat().st_size for path in files]
             # Room is left for the journal to grow to its full size.
             excess = sum(sizes) + min(_LARGEST_JOURNAL, self._budget // 4) - self._budget

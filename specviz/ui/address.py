@@ -1,5 +1,9 @@
 """What a page shows is written in its address, so that a link or a reload returns to it.
 
+State has four homes. The address holds the view. A tab's session holds what is being typed, and
+the work that it asked for. A run holds its conversation. The workbench, which all tabs share,
+holds the engine.
+
 Each write is a step in the browser's history, so controls only note their edits, and the page
 publishes them together.
 """
@@ -65,6 +69,13 @@ def keep() -> None:
     st.session_state.setdefault(_LAST, {})[st.session_state.get(_PAGE)] = _written()
 
 
+def forget_elsewhere(names: Collection[str]) -> None:
+    """Take these names out of the addresses that the other pages would come back to."""
+    for page, last in st.session_state.get(_LAST, {}).items():
+        for name in names if page != st.session_state.get(_PAGE) else ():
+            last.pop(name, None)
+
+
 def remembered_place() -> dict[str, str]:
     kept: dict[str, str] = st.session_state.get(_PLACE, {})
     return kept
@@ -82,14 +93,20 @@ def move_to(chosen: Mapping[str, str]) -> None:
     edit(**{name: chosen.get(name) for name in PLACE})
 
 
+def arrive(page: str | None) -> bool:
+    """Return whether the tab has just come from another page, whose edits are then dropped."""
+    if arrived := bool(page != st.session_state.get(_PAGE)):
+        _edits().clear()
+    st.session_state[_PAGE] = page
+    return arrived
+
+
 def resume(page: str | None, tied_to_run: Collection[str] = ()) -> None:
     """Streamlit's own links drop the address. This brings back the one that `page` last had.
 
     The names in `tied_to_run` are left out if another run has been chosen since.
     """
-    if arrived := page != st.session_state.get(_PAGE):
-        _edits().clear()
-    st.session_state[_PAGE], chosen = page, place()
+    arrived, chosen = arrive(page), place()
     # Going to a round first writes its place over this page's address, and Back returns to that.
     if not _current().keys() - ({*PLACE, "round"} if arrived else set()):
         last = st.session_state.get(_LAST, {}).get(page, {})

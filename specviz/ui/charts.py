@@ -10,12 +10,8 @@ import streamlit as st
 from specviz.figures import theme
 from specviz.ui import text
 
-_CONFIG = {
-    "displaylogo": False,
-    "showSendToCloud": False,
-    "modeBarButtonsToRemove": ["sendChartToCloud", "sendDataToCloud", "lasso2d", "select2d"],
-    "toImageButtonOptions": {"scale": 2},
-}
+# Plotly's toolbar would cover the legend. Export saves a figure, and dragging still zooms.
+_CONFIG = {"displayModeBar": False}
 
 
 def show_figure(figure: go.Figure, key: str, on_select: bool = False) -> list[dict[str, Any]]:
@@ -34,6 +30,12 @@ def show_figure(figure: go.Figure, key: str, on_select: bool = False) -> list[di
         return []
     event = st.plotly_chart(figure, on_select="rerun", selection_mode="points", **shown)
     return list(event["selection"]["points"])
+
+
+def point_data(point: dict[str, Any]) -> list[Any]:
+    """Return a clicked point's `customdata`, which comes as a list or as a dict by place."""
+    data = point.get("customdata") or []
+    return list(data.values() if isinstance(data, dict) else data)
 
 
 def _untitled(figure: go.Figure) -> go.Figure:

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import streamlit as st
 
+from specviz import paths
 from specviz.engine import environment
 from specviz.engine.installation import Installation
-from specviz.engine.presets import presets
+from specviz.engine.presets import miniatures, presets
 from specviz.engine.spec import EngineSpec, make_spec, parse_command
-from specviz.errors import SpecvizError
+from specviz.errors import InputError, SpecvizError
+from specviz.figures.compare.race import MOST_LANES
 from specviz.formatting import short_name
 from specviz.glossary import GLOSSARY
-from specviz.methods import METHODS
+from specviz.methods import METHODS, describe
+from specviz.miniatures import FIVE, target_of
 from specviz.ui import text
 
 
@@ -70,12 +74,14 @@ def _chosen(offered: list[EngineSpec]) -> Callable[[], EngineSpec]:
     return build
 
 
-def engine_form(installation: Installation) -> Callable[[], EngineSpec]:
-    """Draw the form, and return a function that builds its spec.
+def engine_form(installation: Installation, running: EngineSpec | None) -> Callable[[], EngineSpec]:
+    """Draw the form, and return a function that builds its spec. A new tab starts from `running`.
 
     The spec is built later so that a mistake is reported on launch, not while typing.
     """
-    build = _chosen(presets(installation))
+    start = st.session_state.setdefault("engine/start", running)
+    own = [start] if start and start.method in METHODS else []
+    build = _chosen([*own, *presets(installation)])
     try:
         command = environment.for_machine(build(), installation).command()
     except SpecvizError:
@@ -87,3 +93,30 @@ def engine_form(installation: Installation) -> Callable[[], EngineSpec]:
         )  # fmt: skip
         st.toggle("Check the checkpoints first", True, key="preflight", persist_state="session")
     return lambda: parse_command(edited)
+
+
+def several_form(installation: Installation) -> Callable[[], list[EngineSpec]]:
+    """Draw a target and its methods, and return a function that gives a spec for each."""
+    by_target: dict[str, dict[str, EngineSpec]] = defaultdict(dict)
+    for spec in presets(installation):
+        by_target[target_of(spec.model)].setdefault(spec.method, spec)
+    targets = sorted(by_target, key=lambda name: -len(by_target[name]))
+    target = st.selectbox(
+        "Target", targets, format_func=model_label, key="several/target", persist_state="session"
+    )
+    offered = by_target[target]
+    usual = [name for name in FIVE if name in offered] or list(offered)
+    chosen = st.multiselect(
+        "Methods", list(offered), usual, lambda name: describe(name).label,
+        max_selections=MOST_LANES, key=f"several/{target}", persist_state="session",
+    )  # fmt: skip
+    text.fine("A prompt stops any engine, and starts one for each method in turn.")
+    if installation.on_cpu and not miniatures(paths.lab_dir()):
+        text.notice("`make lab` builds miniatures of all five methods that run here.")
+
+    def build() -> list[EngineSpec]:
+        if len(chosen) < 2:
+            raise InputError("Choose two or more methods to set side by side.")
+        return [offered[name] for name in chosen]
+
+    return build

@@ -11,7 +11,7 @@ from specviz.engine.workbench import Workbench
 from specviz.library import cache
 from specviz.series import WATCH_STATE
 from specviz.ui import sign_in
-from specviz.ui.text import showing_errors
+from specviz.ui.text import script, showing_errors
 
 PAGES = {
     "explore": ("Explore", ":material/manage_search:"),
@@ -24,7 +24,7 @@ PAGES = {
 }
 _FOLDER = Path(__file__).parent
 _INSIDE = "inside_shell"
-_SCRIPT = f'<i class="sv-script"></i><script>{(_FOLDER / "terms.js").read_text("utf-8")}</script>'
+_SCRIPT = "\n".join((_FOLDER / name).read_text("utf-8") for name in ("terms.js", "keys.js"))
 
 
 def page_file(name: str) -> str:
@@ -36,7 +36,7 @@ def run() -> None:
     st.set_page_config(page_icon=logo, layout="wide", menu_items={})
     st.logo(logo)
     st.html(_FOLDER / "shell.css")
-    st.html(_SCRIPT, unsafe_allow_javascript=True)
+    script(_SCRIPT)
     pages = [
         st.Page(page_file(name), title=title, icon=icon, default=not order)
         for order, (name, (title, icon)) in enumerate(PAGES.items())

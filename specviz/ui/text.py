@@ -68,3 +68,8 @@ def table(rows: Sequence[Mapping[str, str]]) -> None:
         f'<div class="sv-table" tabindex="0"><table><thead>{line("th", rows[0])}</thead>'
         f"<tbody>{body}</tbody></table></div>"
     )
+
+
+def script(javascript: str) -> None:
+    """Run our own code in the page, once for each distinct text. It must hold no user's text."""
+    st.html(f'<i class="sv-script"></i><script>{javascript}</script>', unsafe_allow_javascript=True)

@@ -6,13 +6,13 @@ from coloraide import Color
 from hypothesis import given
 from hypothesis import strategies as st
 
-from specviz import catalogue
 from specviz.analysis.acceptance import positions
 from specviz.analysis.acceptance.pools import pools_of
 from specviz.analysis.acceptance.weak_spot import weak_spot
 from specviz.figures import acceptance as figures
 from specviz.importers.results.table import parse_results, plain_rows, read_results
 from specviz.metrics.summary import counts_of
+from specviz.published import published_best
 from specviz.runs.run_set import load
 from specviz.trace.header import Counters
 from tests.acceptance.made import N, baseline, made, plain, pool_of, request, round_, stock
@@ -161,7 +161,7 @@ def test_a_category_is_named_only_when_the_intervals_part():
 
 
 def test_a_table_that_holds_a_published_speedup_is_credited():
-    best = catalogue.published_best()[0]
+    best = published_best()[0]
     head = "target,hardware,dataset,method,num_speculative_tokens,output_tok_s,speedup\n"
     row = f"{best.target},{best.hardware},{best.dataset},{best.method},{best.n},100,"
 

@@ -2,13 +2,13 @@ import json
 
 import pytest
 
-from specviz import catalogue
 from specviz.analysis.compare.comparison import comparison_of
 from specviz.analysis.compare.verdict import verdict_for
 from specviz.figures.compare import cost, race, speed
 from specviz.figures.compare import load as compare_load
 from specviz.figures.compare.published import published_speedups
 from specviz.metrics.provenance import DEMONSTRATION
+from specviz.published import published_best
 from specviz.runs.inputs import traces_in
 from tests.compare.made import TEXT, rows, run, swapped, table
 
@@ -83,7 +83,7 @@ def test_the_crossover_is_marked():
 def test_the_published_figure_holds_every_best_with_credit():
     figure = published_speedups()
     drawn = sorted(x for points in figure.data for x in points.x if x)
-    assert drawn == sorted(best.speedup for best in catalogue.published_best())
+    assert drawn == sorted(best.speedup for best in published_best())
     assert "AMD and Embedded LLM" in source(figure)
 
 

@@ -23,7 +23,8 @@ EARLIER = b"an earlier file"
 APP = """
 import time
 from specviz.engine.spec import make_spec
-from specviz.engine.workbench import Question, Workbench
+from specviz.engine.questions import Question
+from specviz.engine.workbench import Workbench
 from specviz.prompts import Sampling
 bench = Workbench()
 bench.start(make_spec(model="m"), check=False)

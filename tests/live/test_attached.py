@@ -356,7 +356,7 @@ def test_the_button_profiles_a_runs_prompts_again_and_opens_the_result(server, p
     app.button[0].click().run()
     while bench.busy:
         time.sleep(0.05)
-    assert bench.error is None
+    assert bench.job.error is None
     opened = app.run().query_params["run"]
     bench.stop()
     path = next(run.path for run in saved_runs.list_runs() if run.key == opened)

@@ -2,6 +2,7 @@
 
 import resource
 import signal
+import sys
 import threading
 
 import pytest
@@ -141,7 +142,7 @@ def test_history_stops_growing_and_keeps_its_sums():
         history.add([{"at_s": 10 * moment, "duration_s": 10, "engine": "a", "rounds": 7}])
         if moment in (5000, 70_000, 79_999):
             windows = history.windows(["a"])
-            assert windows["rounds"].sum() == 0.7 * windows["duration_s"].sum()
+            assert 10 * windows["rounds"].sum() == 7 * windows["duration_s"].sum()
             assert windows["accepted"].isna().all()
             sizes.append((len(windows), windows["duration_s"].sum()))
     assert sizes[0][1] == 50_010
@@ -184,6 +185,7 @@ def test_two_watchers_do_not_share_a_folder(fleet, tmp_path, capsys):
 def test_bad_input(words, cause, fleet, tmp_path, capsys):
     (tmp_path / "notes.txt").write_text("mine")
     given = [{"URL": fleet.url(0), "FOLDER": str(tmp_path)}.get(word, word) for word in words]
-    assert main(["watch", *given]) == 2
+    with pytest.raises(SystemExit, match="2"):
+        sys.exit(main(["watch", *given]))
     assert cause in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]

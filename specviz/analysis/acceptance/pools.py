@@ -18,6 +18,7 @@ from specviz.analysis.intervals import Interval, bootstrap_ratio
 from specviz.metrics import provenance, setup_diff
 from specviz.metrics.counts import COUNT_COLUMNS, Counts, count_rounds, is_counted, pooled
 from specviz.metrics.summary import counts_of
+from specviz.miniatures import target_of
 from specviz.runs.run_set import RunSet, load
 from specviz.trace.columns import as_numpy, codes_of, joined
 from specviz.trace.header import Header
@@ -60,6 +61,10 @@ class Pool:
     @property
     def header(self) -> Header:
         return self.traces[0].header
+
+    @property
+    def target(self) -> str:
+        return target_of(self.header.model or "unknown")
 
     @property
     def label(self) -> str:

@@ -107,7 +107,7 @@ def _places(pool: Pool, rows: np.ndarray) -> dict[int, Place]:
 def _curve(pool: Pool, counts: Counts | None, rows: np.ndarray, **rest: Any) -> Curve:
     header = pool.header
     return Curve(
-        header.model or "unknown", header.method or "", header.draft_model,
+        pool.target, header.method or "", header.draft_model,
         header.num_speculative_tokens or 0, pool.variant, origin_of(pool),
         counts.kept_shares if counts else (), (counts and counts.conditional) or (),
         counts.mean_accepted_length if counts else None, counts, places=_places(pool, rows),

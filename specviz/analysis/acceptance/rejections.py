@@ -19,7 +19,7 @@ FEWEST_ROUNDS = 3
 CLOSE = 2
 
 
-def _tokens(pool: Pool, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def refused_and_chosen(pool: Pool, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each round's rejected draft and the target's choice, NaN where unknown."""
     slot, emitted = pool.rounds["accepted"][rows].astype(np.int64), pool.lists("emitted_token_ids")
     delivered = as_floats(item_at(emitted, rows, slot))
@@ -45,7 +45,7 @@ class RejectedPairs(NamedTuple):
 
 def rejected_pairs(pool: Pool, most: int = 15) -> RejectedPairs:
     rows = np.flatnonzero(pool.rejected)
-    draft, choice = _tokens(pool, rows)
+    draft, choice = refused_and_chosen(pool, rows)
     table = pd.DataFrame({"draft": draft, "choice": choice, "prompt": pool.prompt[rows]})
     table = table.assign(row=rows).dropna().astype(np.int64)
     pairs = table.groupby(["draft", "choice"], as_index=False).agg(
@@ -131,7 +131,7 @@ class NearMisses:
 def near_misses(pool: Pool) -> NearMisses:
     rows = np.flatnonzero(pool.rejected)
     slot = pool.rounds["accepted"][rows].astype(np.int64)
-    draft, choice = _tokens(pool, rows)
+    draft, choice = refused_and_chosen(pool, rows)
     draft_p, choice_p = (
         as_floats(item_at(pool.lists(name), rows, slot))
         for name in ("draft_probs", "emitted_probs")

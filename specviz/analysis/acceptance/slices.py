@@ -200,3 +200,14 @@ def slice_of(pool: Pool, by: str, timed: bool = True) -> Slice:
         series = [_with_baseline(one, plain) for one in series]
     lengths = [_length(pool, labels[code], part) for code, part in parts.items()]
     return Slice(dimension, lengths, series, rows, int(pool.counted.sum()) - len(rows))
+
+
+@lru_cache(maxsize=8)
+def varying(pool: Pool) -> list[str]:
+    """Return the keys of the DIMENSIONS in which this pool's rounds have more than one value."""
+    found = []
+    for by, dimension in DIMENSIONS.items():
+        codes = _binned(dimension, pool.traces)[0][pool.counted]
+        if len(known := codes[codes >= 0]) and known.min() < known.max():
+            found.append(by)
+    return found

@@ -11,7 +11,7 @@ from typing import Literal
 
 import pandas as pd
 
-from specviz import catalogue
+from specviz import published
 from specviz.analysis.advisor import Advice, advise
 from specviz.analysis.advisor.sweep_lines import line_key
 from specviz.analysis.compare import comparability
@@ -256,10 +256,10 @@ def advice_for(comparison: Comparison) -> list[Advice]:
 
 
 def is_published(cells: Sequence[Cell]) -> bool:
-    """Whether these cells of a table hold a figure that the catalogue credits to its authors."""
+    """Whether these cells of a table hold a published figure, whose authors get credit."""
     known = {
         (best.target, best.dataset, best.hardware, best.method, best.n, best.speedup)
-        for best in catalogue.published_best()
+        for best in published.published_best()
     }
     return not any(cell.traces for cell in cells) and any(
         (c.setting.target, c.setting.dataset, c.setting.hardware, c.method, c.n, c.mean("speedup"))

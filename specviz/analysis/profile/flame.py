@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from specviz.analysis.profile.stack_phases import OUTSIDE, bare_name, frames_of,
 from specviz.trace.model import Trace
 
 MOST_BOXES = 8000
+SEVERAL, _ONE_PHASE = "several", 0.95
 _LOOPS = ("run_busy_loop", "worker_busy_loop")
 _WRAPPER_FILES = ("torch/nn/modules/module.py", "torch/utils/_contextlib.py", "torch/_ops.py")
 _HOOKS = ("hooked", "execute_model")
@@ -21,6 +22,7 @@ _HOOKS = ("hooked", "execute_model")
 class Node:
     function: str
     file: str = ""
+    # The phase of nearly all its time, or SEVERAL.
     phase: str = OUTSIDE
     total_ms: float = 0
     self_ms: float = 0
@@ -65,6 +67,7 @@ def tree(trace: Trace, cut: Cut = WHOLE, all_frames: bool = False) -> Node:
         if (parent := frames[row][0]) is not None and not starts[row]:
             total_ms[parent] += total_ms[row]
     root, nodes = Node("all", total_ms=sum(self_ms)), dict[int, Node]()
+    phase_ms: dict[Node, Counter[str]] = defaultdict(Counter)
     for row, (parent, function, file, line) in enumerate(frames):
         if not total_ms[row]:
             continue
@@ -76,6 +79,12 @@ def tree(trace: Trace, cut: Cut = WHOLE, all_frames: bool = False) -> Node:
                 node.line_ms[line] += total_ms[row]
         node.self_ms += self_ms[row]
         nodes[row] = node
+        phase_ms[node][phases[row]] += self_ms[row]
+    for node in reversed(_descendants(root)):
+        for child in node.children.values():
+            phase_ms[node].update(phase_ms[child])
+        for phase, ms in phase_ms[node].most_common(1):
+            node.phase = phase if ms >= _ONE_PHASE * phase_ms[node].total() else SEVERAL
     return root
 
 

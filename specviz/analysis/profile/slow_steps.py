@@ -58,10 +58,11 @@ def slowest_steps(trace: Trace, scope: Scope = DECODE, count: int = 10) -> list[
     for step in chosen.tolist():
         phase_ms = dict(zip(PHASES, lane.phase_ms[:, step].tolist(), strict=True))
         excess = {phase: ms - medians.get(phase, 0) for phase, ms in phase_ms.items()}
-        blamed, place = (
-            max(excess, key=excess.__getitem__),
-            next(iter(rounds_in(trace, step)), None),
-        )
+        blamed = max(excess, key=excess.__getitem__)
+        place = next(iter(rounds_in(trace, step)), None)
+        if place and blamed == "draft" and place.row + 1 < trace.round_span(place.request).stop:
+            # A step drafts for the round after its own, and that round is charged the time.
+            place = RoundPlace(place.row + 1, place.request, place.round + 1)
         total_ms = float(lane.total_ms[step])
         found.append(SlowStep(step, total_ms, phase_ms, blamed, excess[blamed], place))
     return sorted(found, key=lambda slow: (-slow.total_ms, slow.step))

@@ -48,6 +48,8 @@ def _document(
 ) -> str:
     """`parts` are the HTML, CSS and JavaScript of what is shown."""
     body, css, javascript = parts
+    if options.title:
+        title, scenes = options.title, [scene | {"title": options.title} for scene in scenes]
     return Template(_read("page.html")).substitute(
         title=escape(title),
         theme=options.theme or "auto",

@@ -72,7 +72,7 @@ class RaceAct {
 
 class PlotAct {
   keys = "Hover for values";
-  // Plotly misplaces its hover labels on a magnified page, so its type is enlarged instead.
+  // Plotly misplaces its hover labels on a zoomed page, and allows for a transform. So `fit` scales.
   magnifies = false;
 
   constructor(node) {
@@ -86,13 +86,16 @@ class PlotAct {
     this.root.style.setProperty("--natural", `${data.figure.layout.height}px`);
   }
 
-  fit(presenting) {
+  fit(scale) {
     const node = this.root.firstElementChild;
+    const chart = node.firstElementChild ?? node.appendChild(document.createElement("div"));
     const ink = getComputedStyle(node).getPropertyValue("--faint");
     const { data, layout } = JSON.parse(JSON.stringify(this.data.figure).replaceAll(this.data.ink, ink));
-    Object.assign(layout, { width: node.clientWidth, height: node.clientHeight });
-    if (presenting) layout.font.size = 16;
-    Plotly.react(node, data, layout, { displayModeBar: false });
+    // A tall figure is magnified only as far as it fits.
+    const by = Math.min(scale, Math.max(1, node.clientHeight / (0.8 * layout.height)));
+    Object.assign(layout, { width: node.clientWidth / by, height: node.clientHeight / by });
+    Object.assign(chart.style, { transform: `scale(${by})`, transformOrigin: "0 0", width: `${layout.width}px` });
+    Plotly.react(chart, data, layout, { displayModeBar: false });
   }
 
   restart() {}

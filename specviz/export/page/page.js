@@ -110,7 +110,8 @@ class Show {
     const zoom = (this.act.magnifies && fitting) || 1;
     page.style.setProperty("--zoom", zoom);
     page.style.setProperty("--slide-height", `${innerHeight / zoom}px`);
-    this.act.fit(this.presenting);
+    page.style.setProperty("--fitting", fitting);
+    this.act.fit(this.presenting ? fitting : 1);
   }
 }
 

@@ -1,4 +1,4 @@
-"""Pictures: SVG that is written here, and the PNG and GIF that a browser makes of it."""
+"""Pictures: SVG that is written here, and the PNG, PDF and GIF that a browser makes of it."""
 
 from __future__ import annotations
 
@@ -20,7 +20,11 @@ class Picture(NamedTuple):
     warnings: Sequence[str] = ()
 
 
-async def _png(page: Page, svg: str, options: Options) -> Picture:
+async def _as_file(page: Page, svg: str, options: Options, format_: str) -> Picture:
+    if format_ == "svg":
+        return Picture(svg.encode())
+    if format_ == "pdf":
+        return Picture(await page.pdf(svg), await page.font_warnings(svg))
     pixels = await page.png(svg, options.canvas.png_width_px)
     data = raster.png_file(pixels, options.canvas, raster.description(svg))
     return Picture(data, await page.font_warnings(svg))
@@ -28,8 +32,7 @@ async def _png(page: Page, svg: str, options: Options) -> Picture:
 
 def plot_file(plot: Plot, options: Options, format_: str) -> Picture:
     async def draw(page: Page) -> Picture:
-        svg = await plot_picture(page, plot, options)
-        return Picture(svg.encode()) if format_ == "svg" else await _png(page, svg, options)
+        return await _as_file(page, await plot_picture(page, plot, options), options, format_)
 
     return in_browser(draw)
 
@@ -41,7 +44,7 @@ def tokens_file(subject: Subject, racing: bool, format_: str) -> Picture:
     )
     if format_ == "svg":
         return Picture(svg.encode())
-    return in_browser(lambda page: _png(page, svg, options))
+    return in_browser(lambda page: _as_file(page, svg, options, format_))
 
 
 def animation_file(subject: Subject, racing: bool) -> Picture:

@@ -40,7 +40,7 @@ def _frame(trace: Trace, data: Json, rounds: range, options: Options, note: str 
     part = f"Rounds {rounds.start + 1:,} to {rounds.stop:,} of {count:,} are shown."
     captions = [f"{provenance.caption(trace.header)}.", provenance.demonstration_note(trace.header)]
     captions += [part if len(rounds) < count else "", note]
-    title, guide = request_headline(trace, 0), f"Prompt: {data['prompt'][:2000]}"
+    title, guide = options.title or request_headline(trace, 0), f"Prompt: {data['prompt'][:2000]}"
     return Frame(options.canvas, options.palette, title, guide, [" ".join(filter(None, captions))])
 
 

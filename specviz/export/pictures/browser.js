@@ -18,6 +18,15 @@ async function svgToPng(svg, width) {
   return canvas.toDataURL("image/png").split(",")[1];
 }
 
+function showAsPage(svg) {
+  const picture = new DOMParser().parseFromString(svg, "image/svg+xml").documentElement;
+  const style = document.createElement("style");
+  const size = `${picture.getAttribute("width")} ${picture.getAttribute("height")}`;
+  style.textContent = `@page { size: ${size}; margin: 0 } body { margin: 0 } body > svg { display: block }`;
+  document.title = picture.querySelector("title").textContent;
+  document.body.replaceChildren(style, picture);
+}
+
 // A character that no font has is drawn as the same empty box as one that does not exist.
 function lackingGlyphs(characters) {
   const context = new OffscreenCanvas(40, 40).getContext("2d", { willReadFrequently: true });

@@ -36,15 +36,16 @@ class Page:
     def __init__(self, tab: choreographer.Tab) -> None:
         self._tab = tab
 
-    async def run(self, script: str) -> Any:
-        asked = {"expression": script, "awaitPromise": True, "returnByValue": True}
-        reply = await asyncio.wait_for(
-            self._tab.send_command("Runtime.evaluate", asked), _PATIENCE_S
-        )
+    async def _send(self, command: str, asked: dict[str, Any]) -> Any:
+        reply = await asyncio.wait_for(self._tab.send_command(command, asked), _PATIENCE_S)
         if fault := reply.get("error") or reply["result"].get("exceptionDetails"):
             said = fault.get("exception", {}).get("description") or fault.get("message")
             raise SpecvizError(f"The browser could not draw this: {str(said)[:200]}")
-        return reply["result"]["result"].get("value")
+        return reply["result"]
+
+    async def run(self, script: str) -> Any:
+        asked = {"expression": script, "awaitPromise": True, "returnByValue": True}
+        return (await self._send("Runtime.evaluate", asked))["result"].get("value")
 
     async def _call(self, function: str, *arguments: Any) -> Any:
         return await self.run(f"{function}(...{json.dumps(arguments)})")
@@ -57,6 +58,12 @@ class Page:
 
     async def png(self, svg: str, width_px: int) -> bytes:
         return base64.b64decode(await self._call("svgToPng", svg, width_px))
+
+    async def pdf(self, svg: str) -> bytes:
+        """Return one page of the picture's own size, with its lines and its text as such."""
+        await self._call("showAsPage", svg)
+        asked = {"preferCSSPageSize": True, "printBackground": True, "pageRanges": "1"}
+        return base64.b64decode((await self._send("Page.printToPDF", asked))["data"])
 
     async def font_warnings(self, svg: str) -> list[str]:
         inked = [

@@ -27,7 +27,9 @@ class _Track:
         named = " · ".join(names_of([lane.trace for lane in subject.lanes]))
         title = f"{count_of(len(self._lanes), 'run')} answer one prompt, on one clock"
         guide, captions = f"Prompt: {data['prompt'][:2000]}", [f"{named}. {data['source']}"]
-        self._frame = frame = Frame(options.canvas, options.palette, title, guide, captions)
+        self._frame = frame = Frame(
+            options.canvas, options.palette, options.title or title, guide, captions
+        )
         self.end_s = max(lane["end_s"] for lane in self._lanes)
 
         count = len(self._lanes)

@@ -84,7 +84,7 @@ def _more_legend_rows(figure: dict[str, Any]) -> int:
 
 async def plot_picture(page: Page, plot: Plot, options: Options) -> str:
     figure, title, guide, caption = bare(plot, options.palette)
-    frame = Frame(options.canvas, options.palette, title, guide, [caption])
+    frame = Frame(options.canvas, options.palette, options.title or title, guide, [caption])
     height = figure["layout"]["height"]
     scale = min(1, frame.width / _least_width(figure["layout"]))
     if frame.width < _NARROW_PX:

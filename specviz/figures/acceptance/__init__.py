@@ -1,5 +1,6 @@
 """The figures of the Acceptance page. A clickable point holds its `Place` as `customdata`."""
 
+from specviz.figures.acceptance.losses import loss_bars
 from specviz.figures.acceptance.positions import (
     method_by_position,
     n_by_position,
@@ -13,6 +14,7 @@ from specviz.figures.acceptance.slices import length_by, time_by
 __all__ = [
     "calibration_plot",
     "length_by",
+    "loss_bars",
     "method_by_position",
     "n_by_position",
     "near_miss_plot",

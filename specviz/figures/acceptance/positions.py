@@ -140,13 +140,15 @@ def n_by_position(curves: Sequence[Curve], conditional: bool = False) -> go.Figu
     return _heatmap(f"N by draft position{method}", curves, labels, conditional)
 
 
-def method_by_position(curves: Sequence[Curve], conditional: bool = False) -> go.Figure:
+def method_by_position(
+    curves: Sequence[Curve], conditional: bool = False, speedups: bool = True
+) -> go.Figure:
     methods = [curve.method for curve in curves]
     labels = [
         f"{c.label}, {short_name(c.drafter)}" if methods.count(c.method) > 1 else c.label
         for c in curves
     ]
-    return _heatmap("Method by draft position", curves, labels, conditional)
+    return _heatmap("Method by draft position", curves, labels, conditional, speedups=speedups)
 
 
 def workload_by_position(curves: Sequence[Curve], conditional: bool = False) -> go.Figure:

@@ -9,7 +9,6 @@ import plotly.graph_objects as go
 from specviz.analysis.acceptance.pools import Pool
 from specviz.analysis.acceptance.rejections import (
     PoorRequest,
-    RejectedPair,
     rejected_pairs,
     worst_requests,
 )
@@ -43,8 +42,9 @@ def pair_label(pool: Pool, row: int, draft: int, choice: int) -> str:
     return f"{_marked(lost, 'rejected')} → {_marked(own, 'own')}"
 
 
-def _text_before(pool: Pool, pair: RejectedPair) -> str:
-    trace, place = pool.trace_of(pair.row), pool.place(pair.row)
+def text_before(pool: Pool, row: int) -> str:
+    """Return the end of the text that a round's rejected draft followed."""
+    trace, place = pool.trace_of(row), pool.place(row)
     row = trace.round_span(place.request).start + place.round
     position, accepted = (trace.tables["rounds"][k][row].as_py() for k in ("position", "accepted"))
     output = trace.tables["requests"]["output_token_ids"][place.request].as_py()
@@ -78,7 +78,7 @@ def pair_bars(pool: Pool) -> go.Figure:
         marker_color=theme.faded(theme.STATE_COLOURS["rejected"], 0.8),
         text=[f"{count_of(p.times, 'time')}, {count_of(p.prompts, 'prompt')}" for p in pairs],
         textposition="outside", cliponaxis=False, hovertemplate=HOVER,
-        hovertext=[f"First after: …{theme.plain(_text_before(pool, pair))}" for pair in pairs],
+        hovertext=[f"First after: …{theme.plain(text_before(pool, pair.row))}" for pair in pairs],
         customdata=[list(pool.place(pair.row)) for pair in pairs],
     )  # fmt: skip
     return with_source(figure, pool, rows, "rejection")

@@ -1,4 +1,4 @@
-"""The catalogue's published best speedups."""
+"""The best speedup of each published sweep. A mark holds its target and prompt set."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ import plotly.graph_objects as go
 from specviz import catalogue, methods
 from specviz.figures import theme
 from specviz.formatting import count_of, short_name
+from specviz.published import Measured, published_best
 
 _ROW_PX, _LANE = 54, 0.24
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up")
 
 
 def published_headline() -> str:
-    found = catalogue.published_best()
+    found = published_best()
     least, most = (pick(best.speedup for best in found) for pick in (min, max))
     hardware = " and ".join(dict.fromkeys(best.hardware for best in found))
     return (
@@ -25,7 +26,7 @@ def published_headline() -> str:
 
 
 def published_speedups() -> go.Figure:
-    found = catalogue.published_best()
+    found = published_best()
     targets = list(dict.fromkeys((best.target, best.hardware) for best in found))
     datasets = list(dict.fromkeys(best.dataset for best in found))
     shapes = {name: _SYMBOLS[i % len(_SYMBOLS)] for i, name in enumerate(datasets)}
@@ -36,17 +37,20 @@ def published_speedups() -> go.Figure:
         if best.method not in lanes[best.target]:
             lanes[best.target].append(best.method)
 
-    def height(best: catalogue.PublishedBest) -> float:
+    def height(best: Measured) -> float:
         lane = lanes[best.target].index(best.method) - (len(lanes[best.target]) - 1) / 2
         return targets.index((best.target, best.hardware)) + _LANE * lane
 
-    guide = "Colour is the method and shape the prompt set. Right of the dashed line, it pays."
+    guide = (
+        "Colour is the method and shape the prompt set. Right of the dashed line, it pays. "
+        "Click a mark for its verdict."
+    )
     figure = theme.new_figure("Best speedup of each method", guide, 90 + _ROW_PX * len(targets))
     for method, points in by_method.items():
         label = methods.describe(method).label
         figure.add_scatter(
             name=label, x=[best.speedup for best in points], y=list(map(height, points)),
-            mode="markers", hoverinfo="text",
+            mode="markers", hoverinfo="text", customdata=[[b.target, b.dataset] for b in points],
             marker={"color": theme.method_colour(method), "size": 11, "opacity": 0.9,
                     "symbol": [shapes[best.dataset] for best in points]},
             hovertext=[f"{label}, N={b.n}<br>{b.dataset}: {b.speedup:.2f}×" for b in points],

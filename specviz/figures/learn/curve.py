@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 
 from specviz.analysis.compare.cost_model import CostModel
 from specviz.figures import theme
+from specviz.wire import MAX_DRAFTS
 
 TITLE = "Modelled speedup against N"
 _LARGEST_N = 16
@@ -17,7 +18,7 @@ _LARGEST_N = 16
 def model_curve(payoff: Mapping[str, Any]) -> go.Figure:
     """Draw speedup against N, from the "payoff" entry of `learn_data`."""
     model, points = CostModel(**payoff["model"]), payoff["points"]
-    sizes = list(range(1, max(_LARGEST_N, model.n) + 1))
+    sizes = list(range(1, min(max(_LARGEST_N, model.n), MAX_DRAFTS) + 1))
     figure = theme.new_figure(
         TITLE,
         "Above the dashed line, speculation pays.",
@@ -30,11 +31,12 @@ def model_curve(payoff: Mapping[str, Any]) -> go.Figure:
     figure.add_scatter(
         x=[point["n"] for point in points],
         y=[point["speedup"] for point in points],
-        name="Measured",
+        name="Published" if "credit" in payoff else "Measured",
         mode="markers",
         marker={"symbol": "diamond", "size": 12, "color": theme.INK},
     )
     figure.add_hline(1, line={"dash": "dash", "color": theme.INK, "width": 1})
     notes = [payoff.get(name) for name in ("sample", "fallback", "demonstration")]
+    notes.append(payoff.get("credit", {}).get("text"))
     sample = " ".join([f"a model started from {payoff['run']}.", *filter(None, notes)])
     return theme.add_source(figure, "predicted", payoff["hardware"], sample.removesuffix("."))

@@ -16,6 +16,7 @@ from specviz.formatting import count_of
 from specviz.glossary import GLOSSARY
 from specviz.metrics import provenance
 from specviz.metrics.summary import counts_of
+from specviz.miniatures import FIVE
 from specviz.trace.model import Trace
 
 Json = dict[str, Any]
@@ -176,7 +177,7 @@ def learn_data(own: Pair, example: Pair, miniatures: Mapping[str, Trace]) -> Jso
         "passes": _passes(own, example),
         "round": _round(own, example),
         "sampling": _sampling(own, example),
-        "methods": [_method(name, own, miniatures[name]) for name in facts.FIVE],
+        "methods": [_method(name, own, miniatures[name]) for name in FIVE],
         "payoff": _payoff(own, example),
         "published": facts.published_case(),
         "positions": _positions(own, example),

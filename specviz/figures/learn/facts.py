@@ -5,10 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from specviz import catalogue, methods, speculative_config
+from specviz import catalogue, methods, published, speculative_config
 from specviz.analysis.compare import cost_model
-
-FIVE = ("native_mtp", "gemma4_mtp", "eagle3", "dflash", "dspark")
 
 # AMD's peak figures for the MI300X, and a dense model in 16 bits.
 ROOFLINE = {
@@ -18,10 +16,6 @@ ROOFLINE = {
     "parameters": 8e9,
     "bytes_per_parameter": 2,
 }
-
-# The slowest run of the post that catalogue.CREDIT names.
-_SLOWEST = {"target": "Qwen/Qwen3-8B", "method": "eagle3", "dataset": "MATH500"}
-_SLOWEST_N, _SLOWEST_ACCEPTANCE, _SLOWEST_SPEEDUP = 1, 0.89, 0.44
 
 
 def method_facts(name: str) -> dict[str, Any]:
@@ -45,14 +39,13 @@ def published_case() -> dict[str, Any]:
 
     Its cost model passes through that run and through the best run of the same sweep.
     """
-    best = next(
-        best
-        for best in catalogue.published_best()
-        if all(getattr(best, name) == value for name, value in _SLOWEST.items())
-    )
-    points = (_SLOWEST_N, _SLOWEST_SPEEDUP), (best.n, best.speedup)
+    runs = (run for sweep in published.sweeps().values() for run in sweep)
+    slowest = min(runs, key=lambda run: run.speedup)
+    best = max(published.sweeps()[slowest[:3]], key=lambda run: run.output_tok_s)
+    points = (slowest.n, slowest.speedup), (best.n, best.speedup)
+    chance = cost_model.chance_of(1 + slowest.n * (slowest.acceptance_rate or 0), slowest.n)
     return {
-        "model": asdict(cost_model.through(_SLOWEST_ACCEPTANCE, *points)),
+        "model": asdict(cost_model.through(chance, *points)),
         "points": [{"n": n, "speedup": speedup} for n, speedup in points],
         "run": f"{methods.describe(best.method).label} on {best.target}, {best.dataset}",
         "hardware": best.hardware,

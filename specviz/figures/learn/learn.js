@@ -15,7 +15,7 @@ const METHODS_STEP = 3;
 class Learn {
   // `onMove` is told the place, as the address should show it.
   constructor(root, onMove = () => {}) {
-    Object.assign(this, { root, onMove });
+    Object.assign(this, { root, onMove, onModel: () => {} });
     this.sections = [...root.querySelectorAll(".step")];
     this.tabs = this.sections.map((section, i) =>
       button([element("span", "number", i + 1), element("span", "name", section.dataset.name)], () => this.open(i), ""));

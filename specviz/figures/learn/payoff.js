@@ -75,7 +75,7 @@ function publishedCaption({ credit }) {
   return caption(prose`A model through two speedups published by ${link}. They give no timings, so the split of the cost is inferred.`);
 }
 
-function payoffFigure(figure, { payoff, published }) {
+function payoffFigure(figure, { payoff, published }, learn) {
   let [model, start, source] = [null, null, caption("")];
   const [plot, bars, story] = [element("div", "plot"), element("div", "time-bars"), element("p", "rule")];
   const verdict = live(element("p", "verdict spread"));
@@ -95,6 +95,7 @@ function payoffFigure(figure, { payoff, published }) {
     plot.replaceChildren(speedupCurve(model, start.points, name, plot.clientWidth));
     bars.replaceChildren(...balance(model));
     verdict.replaceChildren(...payoffVerdict(model));
+    learn.onModel({ published: start === published, model: { ...model } });
   }
   function begin(index) {
     start = [payoff, published][index];

@@ -40,7 +40,7 @@ function tuningFigure(figure, { positions, payoff }) {
   figure.append(
     scroller("Acceptance by position", grid),
     element("div", "band what-if", cost, reading),
-    caption("The best of each row is marked. The costs start as in step 5; the bars are from", positions));
+    caption("The best of each row is marked. The costs start as in step 5, but these are the measured shares of all rounds, where step 5 gives every draft one chance, fitted to the rounds without a prefill. So the two can differ a little. The bars are from", positions));
   cost.set(startingCost);
   show(startingCost);
 }

@@ -12,7 +12,7 @@ from specviz.analysis.profile.samples import WHOLE, Cut
 from specviz.analysis.profile.stack_phases import STACK_PHASES
 from specviz.figures import theme
 from specviz.figures.parts import HOVER
-from specviz.figures.profile.parts import LABEL_COLOURS, PHASE_COLOURS, with_source
+from specviz.figures.profile.parts import PHASE_COLOURS, with_source
 from specviz.formatting import clipped, count_of
 from specviz.metrics import provenance
 from specviz.trace.model import Trace
@@ -23,6 +23,7 @@ NO_OPERATORS = "This run has no kernel capture. Record it with `specviz record -
 NO_TWIN = "The other run has no samples of this thread. Choose another thread or run."
 _ROW_PX, _LABEL_CHARACTERS, _MOST_BOXES, _MOST_CHANGES = 20, 52, 1500, 10
 _MOST_A_PHASE, _MOST_OF_ONE_PHASE, _LEAST_SHARE = 6, 18, 0.002
+_OF_SEVERAL_PHASES = "#C4C8CF"
 
 
 def sample_size(trace: Trace, cut: Cut, total_ms: float) -> str:
@@ -65,7 +66,8 @@ def flame_graph(trace: Trace, cut: Cut = WHOLE) -> go.Figure:
         xaxis={"title": "Seconds in all (not a timeline)", "range": [0, root.total_ms / 1e3]},
         yaxis={"visible": False, "range": [boxes[-1].depth + 0.5, -0.5]},
     )
-    for phase in STACK_PHASES:
+    for phase in (*STACK_PHASES, flame.SEVERAL):
+        colour = PHASE_COLOURS.get(phase, _OF_SEVERAL_PHASES)
         if own := [box for box in boxes if box.node.phase == phase]:
             figure.add_bar(
                 name=phase,
@@ -74,12 +76,12 @@ def flame_graph(trace: Trace, cut: Cut = WHOLE) -> go.Figure:
                 x=[box.node.total_ms / 1e3 for box in own],
                 y=[box.depth for box in own],
                 width=0.92,
-                marker={"color": PHASE_COLOURS[phase], "line": {"color": "#FFFFFF", "width": 0.4}},
+                marker={"color": colour, "line": {"color": "#FFFFFF", "width": 0.4}},
                 text=[_short(box.node.function) for box in own],
                 textposition="inside",
                 insidetextanchor="start",
                 textangle=0,
-                textfont={"color": LABEL_COLOURS[phase], "size": 11},
+                textfont={"color": theme.label_colour(colour), "size": 11},
                 hovertext=[_describe(box.node, root) for box in own],
                 hovertemplate=HOVER,
             )

@@ -14,7 +14,7 @@ from specviz.formatting import UNKNOWN, short_name
 from specviz.runs.run_set import RunSet
 from specviz.trace.model import Trace
 from specviz.ui import address
-from specviz.ui.sources.run_sets import Selection
+from specviz.ui.sources.run_sets import Selection, note_target, noted_target
 
 # The name of each control in the address.
 NAMES = {
@@ -115,8 +115,8 @@ def _from_runs(source: Selection, on_target: Callable[[Curve], bool]) -> Choice:
     return Choice(curves[index], curves, pool=pools[index], keys=list(map(source.key_of, traces)))
 
 
-def _from_table(curves: Sequence[Curve]) -> Choice:
-    workload = _pick_if_several("Prompts", (curve.subject for curve in curves))
+def _from_table(curves: Sequence[Curve], prompts: str | None) -> Choice:
+    workload = _pick_if_several("Prompts", (curve.subject for curve in curves), prompts)
     shown = [curve for curve in curves if curve.subject == workload]
     chosen = shown[_pick_setup(shown)]
     alike = [c for c in curves if (c.label, c.drafter) == (chosen.label, chosen.drafter)]
@@ -135,9 +135,16 @@ def pick(source: Selection) -> Choice | None:
     targets = [*map(name, measured), *(name(curve) + _IN_TABLE for curve in listed)]
     if not targets:
         return None
-    followed = _holding(source.chosen, pooled)
+    noted, prompts = noted_target(source)
+    named = zip(targets, [*measured, *listed], strict=True)
+    usual = next((shown for shown, curve in named if curve.target == noted), None)
+    if followed := _holding(source.chosen, pooled):
+        usual = name(followed)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        target = _pick_if_several("Target", targets, name(followed) if followed else None)
+        target = _pick_if_several("Target", targets, usual)
         if in_table := [curve for curve in listed if name(curve) + _IN_TABLE == target]:
-            return _from_table(in_table)
-        return _from_runs(source, lambda curve: name(curve) == target)
+            choice = _from_table(in_table, prompts)
+        else:
+            choice = _from_runs(source, lambda curve: name(curve) == target)
+    note_target(source, choice.chosen.target, choice.chosen.subject or prompts)
+    return choice

@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache, partial
+from html import escape
 from typing import Any
 
+import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
 
 from specviz.analysis.acceptance import positions
-from specviz.analysis.acceptance.pools import Pool
-from specviz.analysis.acceptance.slices import DIMENSIONS, slice_of
+from specviz.analysis.acceptance.losses import KINDS, losses
+from specviz.analysis.acceptance.pools import Place, Pool
+from specviz.analysis.acceptance.rejections import refused_and_chosen
+from specviz.analysis.acceptance.slices import DIMENSIONS, slice_of, varying
 from specviz.analysis.acceptance.weak_spot import weak_spot
 from specviz.figures import acceptance as figures
+from specviz.figures.acceptance.losses import TITLES as LOSS_TITLES
+from specviz.figures.acceptance.rejections import text_before
 from specviz.figures.acceptance.slices import why_not_sliced
+from specviz.figures.parts import token_label
 from specviz.formatting import UNKNOWN, count_of, number, percent, short_name
 from specviz.glossary import GLOSSARY
 from specviz.metrics import provenance
 from specviz.metrics.draft_lengths import short_drafts_note
 from specviz.ui import address, diagnosis, text, warm
 from specviz.ui.acceptance.choice import Choice
-from specviz.ui.charts import show_figure
+from specviz.ui.charts import point_data, show_figure
 from specviz.ui.export_menu import export_menu
 from specviz.ui.sources import runs
 
@@ -48,10 +56,13 @@ def _drawn(draw: Callable[..., go.Figure], pool: Pool, *options: object) -> go.F
 def _show(figure: go.Figure, name: str, choice: Choice) -> None:
     """A click opens the point's round in Explore."""
     for point in show_figure(figure, f"acceptance_{name}", on_select=choice.pool is not None):
-        if place := point.get("customdata"):
-            run, request, round_ = map(int, place.values() if isinstance(place, dict) else place)
-            if run < len(choice.keys) and choice.keys[run]:
-                runs.open_in_explore(choice.keys[run], request, round_)
+        if place := point_data(point):
+            _open(choice, Place(*map(int, place)))
+
+
+def _open(choice: Choice, place: Place) -> None:
+    if place.run < len(choice.keys) and choice.keys[place.run]:
+        runs.open_in_explore(choice.keys[place.run], place.request, place.round)
 
 
 def _show_beside(choice: Choice, **named: go.Figure) -> None:
@@ -114,7 +125,10 @@ def _positions(choice: Choice) -> None:
 
 
 def _slices(choice: Choice, pool: Pool) -> None:
-    names = {key: dimension.name for key, dimension in DIMENSIONS.items()}
+    names = {key: DIMENSIONS[key].name for key in varying(pool)}
+    if not names:
+        text.notice(why_not_sliced(pool, "category") or "")
+        return
     by = address.segments("Slice by", "by", names, "acceptance/slice")
     if why := why_not_sliced(pool, by):
         text.notice(why)
@@ -127,10 +141,46 @@ def _slices(choice: Choice, pool: Pool) -> None:
         "A gap may come from another property, such as long prompts all being of one category."
         + (f" Left out, with no value: {count_of(unknown, 'round')}." if unknown else "")
     )
+    if alike := [one for key, one in DIMENSIONS.items() if key not in names]:
+        with st.expander("Slices in which these rounds do not differ"):
+            text.table(
+                [
+                    {"Slice": one.name, "To get it": one.how_to_vary.replace("`", "")}
+                    for one in alike
+                ]
+            )
 
 
-def _pairs(choice: Choice, pool: Pool) -> None:
-    _show(_drawn(figures.pair_bars, pool), "pairs", choice)
+def _losses(choice: Choice, pool: Pool) -> None:
+    drawn = {by: _drawn(figures.loss_bars, pool, by) for by in LOSS_TITLES}
+    _show_beside(choice, **drawn)
+    classes = [loss for by, one in drawn.items() if one.data for loss in losses(pool, by)]
+    if examples := {loss.name: loss.examples for loss in classes if loss.examples}:
+        name = address.select(
+            "Examples of", "loss", list(examples), "acceptance/loss", None, _worded
+        )
+        for row in examples[name]:
+            _example(choice, pool, row)
+    pairs = _drawn(figures.pair_bars, pool)
+    # A list of pairs that were each seen once would say nothing.
+    if pairs.data and pairs.data[0].x[0] > 2:
+        _show(pairs, "pairs", choice)
+
+
+def _worded(name: str) -> str:
+    return name if name in KINDS else f"the target {name} sure"
+
+
+def _example(choice: Choice, pool: Pool, row: int) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if st.button("Open", key=f"acceptance_example/{row}", icon=":material/play_arrow:"):
+            _open(choice, pool.place(row))
+        lost, own = (
+            escape(token_label(pool, row, int(token[0]))) if np.isfinite(token[0]) else "?"
+            for token in refused_and_chosen(pool, np.array([row]))
+        )
+        before = escape(text_before(pool, row))
+        st.html(f'<p class="sv-example">…{before}<del>{lost}</del><ins>{own}</ins></p>')
 
 
 def _requests(choice: Choice, pool: Pool) -> None:
@@ -152,7 +202,7 @@ def _probabilities(choice: Choice, pool: Pool) -> None:
 
 _OF_ROUNDS = {
     "Slices": _slices,
-    "Rejected tokens": _pairs,
+    "Rejected tokens": _losses,
     "Worst requests": _requests,
     "Probabilities": _probabilities,
 }
@@ -174,8 +224,7 @@ def show_tabs(choice: Choice) -> None:
 def _of_rounds(pool: Pool) -> dict[str, Callable[[], go.Figure]]:
     """What draws each figure, by its title."""
     wanted: dict[str, tuple[Any, ...]] = {
-        "Prompt by draft position": (figures.prompt_by_position, False),
-        "Prompt by draft position, conditional": (figures.prompt_by_position, True),
+        **{f"Losses {title.lower()}": (figures.loss_bars, by) for by, title in LOSS_TITLES.items()},
         "Rejected tokens": (figures.pair_bars,),
         "Worst requests": (figures.request_bars,),
         "How near the rejected drafts came": (figures.near_miss_plot,),
@@ -183,32 +232,61 @@ def _of_rounds(pool: Pool) -> dict[str, Callable[[], go.Figure]]:
         "Calibration of probability": (figures.calibration_plot, "drafter_probs"),
         "Calibration of confidence": (figures.calibration_plot, "confidence"),
     }
-    for by, dimension in DIMENSIONS.items():
-        wanted[f"Accepted length by {dimension.name.lower()}"] = (figures.length_by, by)
-        wanted[f"Round time by {dimension.name.lower()}"] = (figures.time_by, by)
+    for by in varying(pool):
+        name = DIMENSIONS[by].name.lower()
+        wanted[f"Accepted length by {name}"] = (figures.length_by, by)
+        wanted[f"Round time by {name}"] = (figures.time_by, by)
     return {title: partial(_drawn, draw, pool, *rest) for title, (draw, *rest) in wanted.items()}
 
 
-def show_menus(choice: Choice) -> None:
-    chosen, pool = choice.chosen, choice.pool
-    nearest = positions.nearest_of_each_method(choice.curves, chosen)
-    offered: dict[str, Callable[[], go.Figure]] = {
-        "N by draft position": partial(
-            figures.n_by_position, positions.family(choice.curves, chosen)
+def _exportable(choice: Choice, redacted: bool = False) -> dict[str, Callable[[], go.Figure]]:
+    """The figures as the address has them now, which a tab may have changed."""
+    chosen, pool, conditional = choice.chosen, choice.pool, address.get("form") == "conditional"
+    curves = {
+        "N": (figures.n_by_position, positions.family(choice.curves, chosen)),
+        "Method": (
+            figures.method_by_position,
+            positions.nearest_of_each_method(choice.curves, chosen),
         ),
-        "Method by draft position": partial(figures.method_by_position, nearest),
     }
-    if pool:
-        export_menu(pool.traces, figures=offered | _of_rounds(pool))
-        diagnosis.badge(pool.traces)
-    else:
-        by_workload = partial(figures.workload_by_position, choice.workloads)
-        offered["Prompt set by draft position"] = by_workload
-        export_menu([], figures=offered, about=short_name(chosen.target))
+    offered: dict[str, Callable[[], go.Figure]] = {
+        f"{rows} by draft position": partial(draw, shown, conditional)
+        for rows, (draw, shown) in curves.items()
+    }
+    if pool is None:
+        by_workload = partial(figures.workload_by_position, choice.workloads, conditional)
+        return offered | {"Prompt set by draft position": by_workload}
+    pool = _redacted(pool) if redacted else pool
+    offered["Prompt by draft position"] = partial(
+        _drawn, figures.prompt_by_position, pool, conditional
+    )
+    return offered | _of_rounds(pool)
+
+
+@lru_cache(maxsize=1)
+def _redacted(pool: Pool) -> Pool:
+    from specviz.export.redact import redact
+    from specviz.export.redact_header import Aliases
+
+    aliases = Aliases()
+    return replace(pool, traces=tuple(redact(trace, aliases) for trace in pool.traces), variant="")
+
+
+def show_menus(choice: Choice) -> None:
+    traces = choice.pool.traces if choice.pool else []
+    export_menu(
+        traces, figures=partial(_exportable, choice), about=short_name(choice.chosen.target)
+    )
+    if traces:
+        diagnosis.badge(traces)
 
 
 def prepare_tabs(choice: Choice) -> None:
     """While the first tab of a large run is being read, the others are worked out."""
     if choice.pool and len(choice.pool.member) >= _MANY_ROUNDS:
-        jobs = _of_rounds(choice.pool)
-        warm.in_background([jobs["Round time by category"], *jobs.values()])
+        warm.in_background([partial(_draw_all, choice.pool)])
+
+
+def _draw_all(pool: Pool) -> None:
+    for draw in _of_rounds(pool).values():
+        draw()

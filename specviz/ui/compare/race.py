@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import streamlit as st
 
@@ -29,7 +30,7 @@ _component = st.components.v2.component(
 
 
 @lru_cache(maxsize=4)
-def _prompts(traces: tuple[Trace, ...]) -> dict[str, list[int]]:
+def prompts_in_common(traces: tuple[Trace, ...]) -> dict[str, list[int]]:
     shared = race.shared_prompts(traces, _MOST_PROMPTS)
     return {
         f"{place}. {one_line(prompt, _PROMPT_CHARACTERS)}": requests
@@ -42,20 +43,30 @@ def show_race(entries: Sequence[JudgedCell], key: str) -> None:
     text.section("Race", "The runs replay one prompt on one clock, as their client received it.")
     offered = {e.cell.label: e for e in entries if e.cell.traces and not e.wrong}
     if len(offered) < 2:
-        text.notice("A race needs two recorded runs of the same prompts. A table holds no tokens.")
+        why = "" if all(e.cell.traces for e in entries) else " A table holds no tokens."
+        text.notice(f"A race needs two recorded runs of the same target and prompts.{why}")
         return
     fastest = {e.cell.family: e.cell.label for e in sorted(offered.values(), key=speed_of)}
     leading = [label for label in offered if label in fastest.values() or len(fastest) < 2]
+    # Of too many, the baselines give way.
+    while len(leading) > race.MOST_LANES and (
+        plain := [one for one in leading if not offered[one].cell.speculates]
+    ):
+        leading.remove(plain[-1])
     runs_column, prompt_column = st.columns(2)
     chosen = runs_column.multiselect(
         "Runs", list(offered), leading[: race.MOST_LANES], max_selections=race.MOST_LANES,
         key=f"race/runs/{key}/{len(offered)}",
     )  # fmt: skip
     lanes = [race.Lane(label, offered[label].cell.traces[0]) for label in chosen]
-    prompts = _prompts(tuple(lane.trace for lane in lanes))
+    prompts = prompts_in_common(tuple(lane.trace for lane in lanes))
     if len(lanes) < 2 or not prompts:
         text.notice("Choose two to six runs that answered the same prompt.")
         return
     label = "Prompt" if len(prompts) < _MOST_PROMPTS else f"Prompt, of the first {_MOST_PROMPTS}"
     picked = prompt_column.selectbox(label, list(prompts), key=f"race/prompt/{key}")
-    _component(key="race", data=race.race_data(lanes, prompts[picked]))
+    draw_race(race.race_data(lanes, prompts[picked]))
+
+
+def draw_race(data: dict[str, Any]) -> None:
+    _component(key="race", data=data)

@@ -8,25 +8,26 @@ from pathlib import Path
 
 import plotly.graph_objects as go
 import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
 
+from specviz.analysis.acceptance import positions
 from specviz.analysis.compare import comparability
 from specviz.analysis.compare.comparison import Comparison, comparison_of
 from specviz.analysis.compare.goals import Goals
 from specviz.analysis.compare.verdict import Verdict
 from specviz.analysis.plan import wording
 from specviz.export.results_csv import results_csv
+from specviz.figures import acceptance
 from specviz.figures.compare import cost, load, plan, published, speed, tables
 from specviz.runs.cells import Cell
 from specviz.runs.run import Setting
 from specviz.runs.run_set import RunSet
 from specviz.ui import address, diagnosis, text
-from specviz.ui.charts import show_figure
+from specviz.ui.charts import point_data, show_figure
 from specviz.ui.compare.estimate import show_estimates
 from specviz.ui.compare.race import show_race
-from specviz.ui.compare.verdict import Answer, credit, show_every_verdict
-from specviz.ui.export_menu import export_menu
-from specviz.ui.sources.run_sets import Selection
+from specviz.ui.compare.verdict import Answer, show_every_verdict
+from specviz.ui.export_menu import Figures, export_menu
+from specviz.ui.sources.run_sets import PUBLISHED, Selection
 
 Draw = Callable[[Comparison, Setting], go.Figure]
 
@@ -41,6 +42,7 @@ _EXPORTED: dict[str, Draw] = {
     "Speedup against concurrency": load.speedup_against_concurrency,
     "Throughput against per-user speed": load.throughput_against_user_speed,
 }
+_TO_TOP = "scroll_to_verdict"
 _published = cache(published.published_speedups)
 
 
@@ -51,18 +53,6 @@ def _figure(draw: Draw, comparison: Comparison, setting: Setting) -> go.Figure:
 
 def page_style() -> None:
     st.html(Path(__file__).with_name("compare.css"))
-
-
-def show_published(top_row: DeltaGenerator) -> None:
-    with top_row:
-        export_menu([], figures={"Best speedup of each method": _published})
-    text.headline(published.published_headline())
-    credit()
-    show_figure(_published(), "published")
-    text.notice(
-        "Your own model and prompts will differ. For a verdict on them, run a sweep, or open a "
-        "results table or recorded runs above."
-    )
 
 
 def figure_row(comparison: Comparison, setting: Setting, *figures: Draw) -> None:
@@ -152,6 +142,34 @@ def _plan_figure(comparison: Comparison, answer: Answer) -> go.Figure:
     return plan.plan_by_load(comparison, answer.verdict.setting, answer.plan.goals)
 
 
+def _heatmap(comparison: Comparison, setting: Setting) -> go.Figure:
+    """The heatmap of the method that the verdict is about."""
+    curves = positions.table_curves([entry.cell for entry in comparison.at(setting)])
+    best = max(curves, key=lambda curve: max(curve.speedups, default=0))
+    return acceptance.n_by_position(positions.family(curves, best))
+
+
+def _as_published(source: Selection, answer: Answer) -> None:
+    view = comparison_of(source.runs), answer.verdict.setting
+    figure_row(*view, speed.speedup_against_n)
+    figure_row(*view, _heatmap)
+    text.notice(
+        "Your own model and prompts will differ. For a verdict on them, run a sweep, or open a "
+        "results table or recorded runs above."
+    )
+    clicks = st.session_state.setdefault("published_clicks", 0)
+    points = show_figure(_published(), f"published/{clicks}", on_select=True)
+    text.fine(published.published_headline())
+    if points and (place := point_data(points[0])):
+        address.edit(target=place[0], dataset=place[1], hardware=None)
+        # A new key makes the chart forget the click.
+        st.session_state["published_clicks"] += 1
+        st.session_state[_TO_TOP] = True
+        st.rerun()
+    if st.session_state.pop(_TO_TOP, False):
+        text.script(f"document.querySelector('[data-testid=stMain]').scrollTo(0, 0); // {clicks}")
+
+
 def _speed(source: Selection, answer: Answer) -> None:
     view = comparison_of(source.runs), answer.verdict.setting
     figure_row(*view, speed.speedup_by_method, speed.throughput_by_method)
@@ -205,6 +223,8 @@ _TABS = {
 @st.fragment
 def show_tabs(source: Selection, answer: Answer) -> None:
     views = ({"N by load": _plan} if plan.n_table(answer.plan) else {}) | _TABS
+    if source.key == PUBLISHED:
+        views = {"Published": _as_published, "Speed": _speed, "Numbers": _numbers}
     if len(comparison_of(source.runs).settings) > 1:
         views["Every verdict"] = _every_verdict
     name, tab = address.tabs(list(views), "compare_tab")
@@ -220,13 +240,29 @@ def _runs_of(comparison: Comparison, settings: frozenset[Setting]) -> RunSet:
     return RunSet(shown, runs.references, runs.notes, runs.trials)
 
 
-def show_menus(source: Selection, answer: Answer) -> None:
+def _exportable(source: Selection, answer: Answer, redacted: bool) -> Figures:
     comparison, setting = comparison_of(source.runs), answer.verdict.setting
+    if redacted:
+        from specviz.export.redact_totals import redact_runs
+
+        public = source.runs.derived(redact_runs)
+        place = next(i for i, run in enumerate(source.runs) if run.setting == setting)
+        comparison, setting = comparison_of(public), public[place].setting
     offered: dict[str, Callable[[], go.Figure]] = {
         name: partial(_figure, draw, comparison, setting) for name, draw in _EXPORTED.items()
     }
     if len(answer.plan.loads) > 1:
-        offered["Gain of each N, by load"] = partial(_plan_figure, comparison, answer)
+        by_load = partial(plan.plan_by_load, comparison, setting, answer.plan.goals)
+        offered["Gain of each N, by load"] = by_load
+    if source.key == PUBLISHED:
+        offered["N by draft position"] = partial(_heatmap, comparison, setting)
+        offered["Best speedup of each method"] = _published
+    return offered
+
+
+def show_menus(source: Selection, answer: Answer) -> None:
+    comparison, setting = comparison_of(source.runs), answer.verdict.setting
+    offered = partial(_exportable, source, answer)
     runs = _runs_of(comparison, frozenset([setting]))
     planned = _runs_of(comparison, frozenset(one.setting for one in answer.plan.verdicts))
     export_menu(runs, figures=offered, about=setting.label, report=(planned, answer.plan.goals))

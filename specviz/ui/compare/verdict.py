@@ -9,7 +9,7 @@ import streamlit as st
 
 from specviz import catalogue
 from specviz.analysis.compare.comparison import Comparison, comparison_of, is_published
-from specviz.analysis.compare.goals import Goals
+from specviz.analysis.compare.goals import NO_GOALS, Goals
 from specviz.analysis.compare.verdict import Verdict
 from specviz.analysis.plan import wording
 from specviz.analysis.plan.serving import ServingPlan, plan_for, plans_for
@@ -19,7 +19,7 @@ from specviz.runs.run import Setting
 from specviz.ui import address, text
 from specviz.ui.compare.plan import pick_goals, show_plan
 from specviz.ui.sources import runs
-from specviz.ui.sources.run_sets import Selection
+from specviz.ui.sources.run_sets import PUBLISHED, Selection, note_target, noted_target
 
 _TONES: dict[str, text.Tone] = {
     "wrong": "error", "unexplained": "warning", "numerics": "success", "identical": "success",
@@ -56,12 +56,21 @@ def pick_answer(source: Selection) -> Answer | None:
         return None
     followed = next((e.cell.setting for e in comparison.entries if chosen in e.cell.traces), None)
     with st.container(horizontal=True):
-        setting = _pick_setting(comparison, followed)
-        goals, fault = pick_goals(source)
+        setting = _pick_setting(comparison, followed or _noted(source))
+        # The published table has no latencies, and does not say how many GPUs a run took.
+        goals, fault = (NO_GOALS, None) if source.key == PUBLISHED else pick_goals(source)
+    note_target(source, setting.target, setting.load)
     if fault:
         text.notice(fault, "error")
     plan = plan_for(comparison, setting, goals)
     return Answer(plan, next(one for one in plan.verdicts if one.setting == setting))
+
+
+def _noted(source: Selection) -> Setting | None:
+    target, prompts = noted_target(source)
+    comparison = comparison_of(source.runs)
+    own = [setting for setting in comparison.settings if setting.target == target]
+    return min(own, key=lambda s: (s.load != prompts, _lack(comparison, s)), default=None)
 
 
 def run_keys(source: Selection, verdict: Verdict | None) -> list[str]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from functools import partial
 from html import escape
+from typing import NamedTuple
 
 import streamlit as st
 
@@ -14,11 +16,23 @@ from specviz.engine.launch import Progress
 from specviz.engine.spec import EngineSpec
 from specviz.engine.startup_log import STAGES
 from specviz.engine.workbench import Workbench
+from specviz.errors import SpecvizError
 from specviz.metrics import provenance
 from specviz.ui import text
-from specviz.ui.engine_form import engine_form
+from specviz.ui.engine_form import engine_form, several_form
 
 _LOG_LINES = 200
+
+
+class EngineChoice(NamedTuple):
+    """What the form is set to: to `connect` one engine, to race `several`, or neither.
+
+    `caution` is what a person should know before sending a prompt.
+    """
+
+    connect: Callable[[], None] | None = None
+    several: Callable[[], list[EngineSpec]] | None = None
+    caution: str | None = None
 
 
 def stage_list(progress: Progress) -> None:
@@ -71,33 +85,53 @@ def _start(bench: Workbench, spec: Callable[[], EngineSpec]) -> None:
     bench.start(spec(), check=st.session_state.get("preflight", True))
 
 
-def engine_panel(bench: Workbench) -> Callable[[], None] | None:
-    """Draw the panel. Returns a function that launches or attaches as the form says.
+def _differs(bench: Workbench, spec: Callable[[], EngineSpec]) -> str | None:
+    asked, served = bench.asked, bench.served()
+    if asked is None or served is None or not bench.has_engine:
+        return None
+    with contextlib.suppress(SpecvizError):
+        if spec().command() == asked.command():
+            return None
+    return (
+        f"The form differs from the running engine ({provenance.run_label(served)}), which answers "
+        "until you press “Restart with these”."
+    )
 
-    Returns None if the form is set to launch and vLLM is not installed.
-    """
+
+def engine_panel(bench: Workbench) -> EngineChoice:
     st.subheader("Engine", anchor=False)
     _running(bench)
-    found = installation.find()
+    found, caution = installation.find(), None
+    start = st.session_state.setdefault("engine/attached", bench.attached)
+    racing = bench.busy and bench.job and bench.job.race
+    usual = "Several" if racing else "Launch" if found and not start else "Attach"
+    usual = st.session_state.setdefault("engine/way", usual)
     way = st.segmented_control(
-        "Engine", ["Launch", "Attach"], default="Launch" if found else "Attach", required=True,
-        label_visibility="collapsed", width="stretch", key="way", persist_state="session",
+        "Engine", ["Launch", "Attach", "Several"], default=usual,
+        required=True, label_visibility="collapsed", width="stretch", key="way",
+        persist_state="session",
     )  # fmt: skip
     if found is None:
         text.notice(installation.advice())
     if way == "Attach":
         url = st.text_input(
-            "Server address", "http://localhost:8000", key="url", persist_state="session",
+            "Server address", start.url if start else "http://localhost:8000", key="url",
             help=f"Any vLLM server. If it has a key, start the app with {KEY_VARIABLES[0]} set.",
+            persist_state="session",
         )  # fmt: skip
         label, connect = "Attach", partial(bench.attach, url)
-    elif found is not None:
-        label = "Restart with these" if bench.has_engine else "Start engine"
-        connect = partial(_start, bench, engine_form(found))
+    elif found is None:
+        return EngineChoice()
+    elif way == "Several":
+        return EngineChoice(several=several_form(found))
     else:
-        return None
+        label, spec = (
+            "Restart with these" if bench.has_engine else "Start engine",
+            engine_form(found, bench.asked),
+        )
+        connect, caution = partial(_start, bench, spec), _differs(bench, spec)
     if st.button(label, type="secondary" if bench.has_engine else "primary", width="stretch"):
         with text.showing_errors(), st.spinner("Checking"):
             connect()
             st.rerun()
-    return connect
+    return EngineChoice(connect, caution=caution)

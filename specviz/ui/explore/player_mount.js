@@ -16,11 +16,22 @@ function firstRound(data) {
   return data.start_round ?? (key === data.key ? round : null);
 }
 
+// A link to a round of an answer that is still growing is followed once that round has come.
+function followLink(root, { key, live, start_round: round }) {
+  if (!live || round == null || root.linked === key || round > root.player.lastRound) return;
+  root.linked = key;
+  root.player.pick(round);
+}
+
 export default function ({ data, parentElement, setTriggerValue }) {
   const root = parentElement.querySelector(".player");
-  const player = (root.player ??= new Player(root, (round) => remember(player.data, round)));
+  const player = (root.player ??= new Player(root, (round) => {
+    root.linked = player.data.key;
+    remember(player.data, round);
+  }));
   if (data.since) {
-    if (!player.extend(data)) setTriggerValue("gap", true);
+    if (player.extend(data)) followLink(root, data);
+    else setTriggerValue("gap", true);
     return;
   }
   const fresh = data.key !== player.data?.key;
@@ -29,4 +40,5 @@ export default function ({ data, parentElement, setTriggerValue }) {
   root.askedRound = data.start_round;
   player.update({ ...data, start_round: round });
   if (round != null) remember(player.data, player.round);
+  followLink(root, data);
 }

@@ -8,9 +8,9 @@ from typing import Any
 
 import streamlit as st
 
-from specviz.engine.workbench import Question
+from specviz.engine.questions import Question
 from specviz.errors import InputError
-from specviz.prompts import Sampling
+from specviz.prompts import Sampling, make_sampling
 from specviz.wire import Level
 
 _LEVELS: dict[Level, str] = {
@@ -19,6 +19,7 @@ _LEVELS: dict[Level, str] = {
     "off": "Nothing but vLLM's counts",
 }
 _THINKING = {"Default": None, "On": True, "Off": False}
+_START, _USUAL = "request/start", Question("", Sampling(max_tokens=128))
 
 
 def _kept(key: str) -> dict[str, Any]:
@@ -36,48 +37,68 @@ def _json(source: str, kind: type, what: str) -> Any:
     return value
 
 
-def _sampling_fields() -> dict[str, Any]:
+def _sampling_fields(start: Sampling) -> dict[str, Any]:
     left, right = st.columns(2)
     fields: dict[str, Any] = {
-        "max_tokens": left.number_input("Max tokens", 1, 131_072, 128, **_kept("max_tokens")),
-        "temperature": right.number_input("Temperature", 0.0, 2.0, 0.0, 0.1, **_kept("heat")),
-        "top_p": left.number_input("Top-p", 0.01, 1.0, None, placeholder="model's", **_kept("p")),
-        "top_k": right.number_input("Top-k", 1, None, None, placeholder="model's", **_kept("k")),
-        "seed": st.number_input("Seed", 0, 2**31, None, placeholder="random", **_kept("seed")),
+        "max_tokens": left.number_input(
+            "Max tokens", 1, None, start.max_tokens, **_kept("max_tokens")
+        ),
+        "temperature": right.number_input(
+            "Temperature", 0.0, None, start.temperature, 0.1, **_kept("heat")
+        ),
+        "top_p": left.number_input(
+            "Top-p", 0.0, 1.0, start.top_p, placeholder="model's", **_kept("p")
+        ),
+        "top_k": right.number_input(
+            "Top-k", 1, None, start.top_k, placeholder="model's", **_kept("k")
+        ),
+        "seed": st.number_input(
+            "Seed", value=start.seed, step=1, placeholder="random", **_kept("seed")
+        ),
     }
     stops = st.text_area(
-        "Stop strings", height=68, placeholder="One a line; \\n is a line break", **_kept("stop")
-    )
+        "Stop strings", "\n".join(stop.replace("\n", "\\n") for stop in start.stop), height=68,
+        placeholder="One a line; \\n is a line break", **_kept("stop"),
+    )  # fmt: skip
     fields["stop"] = tuple(line.replace("\\n", "\n") for line in stops.splitlines() if line)
     return fields
 
 
-def request_form() -> Callable[[str, bool], Question]:
+def request_form(on_screen: Callable[[], Question | None]) -> Callable[[str], Question]:
+    """The form starts from the settings of the user's answer that a tab first shows."""
+    if _START not in st.session_state:
+        st.session_state[_START] = on_screen() or _USUAL
+    start: Question = st.session_state[_START]
     st.subheader("Request", anchor=False)
     with st.expander("Prompt format"):
         raw = st.toggle(
-            "Raw completion", help="Sends the text with no chat template.", **_kept("raw")
+            "Raw completion", start.sampling.raw, help="Sends the text with no chat template.",
+            **_kept("raw"),
+        )  # fmt: skip
+        system = st.text_area(
+            "System prompt", start.sampling.system or "", 68, disabled=raw, **_kept("system")
         )
-        system = st.text_area("System prompt", height=68, disabled=raw, **_kept("system"))
+        usual = next(name for name, on in _THINKING.items() if on == start.sampling.thinking)
         thinking = st.segmented_control(
-            "Thinking", list(_THINKING), default="Default", required=True, disabled=raw,
+            "Thinking", list(_THINKING), default=usual, required=True, disabled=raw,
             **_kept("thinking"),
         )  # fmt: skip
-        schema = st.text_area("JSON schema", height=68, **_kept("schema"))
-        tools = st.text_area("Tools, as a JSON list", height=68, disabled=raw, **_kept("tools"))
+        schema, tools = (json.dumps(one) if one else "" for one in (start.json_schema, start.tools))
+        schema = st.text_area("JSON schema", schema, 68, **_kept("schema"))
+        tools = st.text_area("Tools, as a JSON list", tools, 68, disabled=raw, **_kept("tools"))
     with st.expander("Sampling"):
-        fields = _sampling_fields()
-    level = st.selectbox("Record", list(_LEVELS), format_func=_LEVELS.__getitem__, **_kept("level"))
+        fields = _sampling_fields(start.sampling)
+    place = list(_LEVELS).index(start.level) if start.level in _LEVELS else 0
+    level = st.selectbox("Record", list(_LEVELS), place, _LEVELS.__getitem__, **_kept("level"))
     chat = {} if raw else {"system": system or None, "thinking": _THINKING[thinking or "Default"]}
 
-    def question(prompt: str, follow_up: bool) -> Question:
+    def question(prompt: str) -> Question:
         return Question(
             prompt,
-            Sampling.model_validate(fields | chat | {"raw": raw}),
+            make_sampling(fields | chat | {"raw": raw}),
             level,
-            follow_up and not raw,
-            _json(schema, dict, "The JSON schema"),
-            () if raw else tuple(_json(tools, list, "The tools field") or ()),
+            json_schema=_json(schema, dict, "The JSON schema"),
+            tools=() if raw else tuple(_json(tools, list, "The tools field") or ()),
         )
 
     return question

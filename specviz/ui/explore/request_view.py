@@ -14,7 +14,7 @@ from specviz.glossary import GLOSSARY
 from specviz.metrics.client_times import latency_of
 from specviz.metrics.summary import counts_of
 from specviz.trace.model import Trace
-from specviz.ui import diagnosis, text
+from specviz.ui import address, diagnosis, text
 from specviz.ui.explore.player import show_player
 from specviz.ui.sources import runs
 
@@ -23,16 +23,20 @@ _ENDINGS = {"stop": "End of text", "length": "Length limit", "cancelled": "Cance
             "tool_calls": "Tool call", "error": "Error"}  # fmt: skip
 
 
-def request_picker(trace: Trace, newest_first: bool = False) -> int:
-    table = trace.tables["requests"]
-    asked = runs.number_in_address("request")
-    default = len(table) - 1 if newest_first else 0
-    chosen = asked if asked is not None and asked < len(table) else default
+def request_in_address(trace: Trace) -> int:
+    asked = runs.number_in_address("request") or 0
+    return asked if asked < len(trace.tables["requests"]) else 0
+
+
+def request_picker(trace: Trace) -> int:
+    table, chosen = trace.tables["requests"], request_in_address(trace)
     if len(table) < 2:
         return 0
 
     def remember(first: int) -> None:
-        runs.choose_request(st.session_state[key] - first)
+        # A box that was on screen when its run went away reports no value.
+        if (value := st.session_state.get(key)) is not None:
+            runs.choose_request(value - first)
 
     def label(row: int) -> str:
         prompt = table["prompt"][row].as_py() or "another client's request"
@@ -64,6 +68,7 @@ def show_figures(trace: Trace, request: int, live: bool = False) -> DeltaGenerat
         [
             *((label, undrafted or value, GLOSSARY[label.lower()]) for label, value in drafts),
             ("Tokens a second", speed, GLOSSARY["throughput"]),
+            ("Temperature", number(facts["temperature"], "g"), None),
             ("Ended by", ending, None),
         ]
     )
@@ -77,7 +82,15 @@ def show_request(trace: Trace, request: int) -> None:
         text.headline("This run has no requests.")
         runs.caveats(trace)
         return
-    row = show_figures(trace, request)
+    row, span = show_figures(trace, request), trace.round_span(request)
+    for name, count in (
+        ("request", len(trace.tables["requests"])),
+        ("round", span.stop - span.start),
+    ):
+        if address.get(name) and runs.number_in_address(name) not in range(count):
+            lacking = f"The address names a {name} that is not here: there are {count:,}."
+            text.notice(lacking, "warning")
+            break
     show_player(_player_data(trace, request), runs.number_in_address("round"))
     if error := trace.tables["requests"]["error"][request].as_py():
         text.notice(error, "error")

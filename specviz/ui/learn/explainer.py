@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
 import streamlit as st
+from pydantic import TypeAdapter, ValidationError
 
 from specviz import paths
 from specviz.analysis.compare import cost_model
 from specviz.errors import InputError
 from specviz.figures import learn
-from specviz.figures.learn.facts import FIVE
+from specviz.figures.learn import curve
 from specviz.library import cache, saved_runs
 from specviz.metrics import provenance
+from specviz.miniatures import FIVE
 from specviz.trace.file import SUFFIX
 from specviz.trace.header import Header
 from specviz.trace.model import Trace
 from specviz.ui import shell
+from specviz.ui.export_menu import Figures
 from specviz.ui.sources import runs
 
 _EXAMPLE, _EXAMPLE_BASELINE = "1.7b-draft_model", "1.7b-baseline"
 _MOST_BASELINES = 4
+_MODEL = TypeAdapter(cost_model.CostModel)
 
 _MOUNT = """
 // The place goes into the address, so that a reload or a link comes back to it.
@@ -36,9 +42,19 @@ function remember(place) {
   history.replaceState(history.state, "", address);
 }
 
-export default function ({ data, parentElement }) {
+export default function ({ data, parentElement, setStateValue }) {
   const root = parentElement.querySelector(".learn");
   root.learn ??= new Learn(root, remember);
+  // The server hears of the model once the sliders rest, so that an export can show the same.
+  root.learn.onModel = (shown) => {
+    clearTimeout(root.resting);
+    const before = root.told ?? JSON.stringify({ published: false, model: data.payoff.model });
+    const now = JSON.stringify(shown);
+    if (now !== before) root.resting = setTimeout(() => {
+      root.told = now;
+      setStateValue("shown", { ...shown, key: data.key });
+    }, 150);
+  };
   root.learn.update(data);
 }
 """
@@ -112,4 +128,14 @@ def lesson_of(key: str, trace: Trace) -> dict[str, Any]:
 
 
 def show_lesson(lesson: dict[str, Any], place: dict[str, Any]) -> None:
-    _component(key="learn", data=lesson | {"place": place})
+    _component(key="learn", data=lesson | {"place": place}, on_shown_change=lambda: None)
+
+
+def exportable(lesson: dict[str, Any], redacted: bool) -> Figures:
+    """The model of step 5, with the case and the sliders that are on screen. It holds no text."""
+    shown, case = (st.session_state.get("learn") or {}).get("shown") or {}, lesson["payoff"]
+    if shown.get("key") == lesson["key"]:
+        case = lesson["published"] if shown.get("published") else case
+        with suppress(ValidationError):
+            case = case | {"model": asdict(_MODEL.validate_python(shown.get("model")))}
+    return {curve.TITLE: partial(curve.model_curve, case)}

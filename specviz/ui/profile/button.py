@@ -6,7 +6,7 @@ import streamlit as st
 
 from specviz.analysis.profile.kernel_checks import capture_risk
 from specviz.engine.resending import workload_of
-from specviz.engine.workbench import Workbench
+from specviz.engine.workbench import Job, Workbench
 from specviz.formatting import count_of
 from specviz.metrics import provenance
 from specviz.trace.model import Trace
@@ -22,33 +22,33 @@ def _served(bench: Workbench) -> str:
 
 
 @st.fragment(run_every=0.5)
-def _progress(bench: Workbench) -> None:
-    progress, recording = bench.progress(), bench.conversation
-    if not bench.busy or recording is None:
+def _progress(bench: Workbench, job: Job) -> None:
+    progress, recording = bench.progress(), job.recording
+    if not job.running or recording is None:
         st.rerun()
     if progress and progress.state == "starting":
         text.notice(progress.text)
     else:
         text.notice(f"Profiling. {count_of(recording.answered, 'request')} answered so far.")
-    st.button("Stop and keep", on_click=bench.cancel, icon=":material/stop_circle:")
+    st.button("Stop and keep", on_click=job.cancel, icon=":material/stop_circle:")
 
 
-def _open_result(bench: Workbench) -> None:
-    key = st.session_state.pop(_AWAITED)
-    if bench.error:
-        text.notice(bench.error, "error")
-    elif key in runs.choices():
-        runs.choose(key)
+def _open_result(job: Job) -> None:
+    del st.session_state[_AWAITED]
+    if job.error:
+        text.notice(job.error, "error")
+    elif job.key and job.key in runs.choices():
+        runs.choose(job.key)
         st.rerun()
 
 
 def profile_button(bench: Workbench, trace: Trace) -> None:
     text.section("Profile these prompts")
-    if _AWAITED in st.session_state:
-        if bench.busy:
-            _progress(bench)
+    if job := st.session_state.get(_AWAITED):
+        if job.running:
+            _progress(bench, job)
             return
-        _open_result(bench)
+        _open_result(job)
     if not bench.has_engine:
         text.fine("With an engine running, this run's prompts can be sent again under py-spy.")
         st.page_link(

@@ -10,7 +10,7 @@ from specviz.figures.profile import flame as flame_view
 from specviz.figures.profile import profilers
 from specviz.library import saved_runs
 from specviz.trace.model import Trace
-from specviz.ui import shell, text
+from specviz.ui import address, shell, text
 from specviz.ui.charts import show_figure
 from specviz.ui.profile.button import profile_button
 from specviz.ui.sources import runs
@@ -46,7 +46,7 @@ def show_profilers(trace: Trace, choice_key: str, time_range_s: tuple[float, flo
     else:
         _offer_example()
     if operators.captured_steps(trace):
-        _operators(trace, choice_key)
+        _operators(trace)
     if not shell.viewer_only():
         profile_button(shell.workbench(), trace)
 
@@ -80,32 +80,39 @@ def _other_run(own_key: str) -> Trace | None:
     return None if chosen == _NO_RUN else choices[chosen].load()
 
 
-def _cut(trace: Trace, key: str, time_range_s: tuple[float, float] | None) -> Cut:
-    threads = samples.threads_of(trace)
-    place = st.selectbox(
-        "Thread",
-        range(len(threads)),
-        format_func=lambda place: threads[place].label,
-        key=f"flame/thread/{key}",
-        width=270,
-    )
-    thread = threads[place]
-    phases = samples.phase_ms(trace, Cut(thread)) if samples.runs_steps(trace, thread) else {}
-    phase = st.selectbox(
-        "Phase",
-        [_ALL, *phases],
-        format_func=lambda phase: "All phases" if phase == _ALL else phase,
-        key=f"flame/phase/{key}/{place}",
-        disabled=not phases,
-        width=150,
-    )
-    return Cut(thread, None if phase == _ALL else phase, time_range_s)
+def _thread(trace: Trace) -> int:
+    asked = runs.number_in_address("thread") or 0
+    return asked if asked < len(samples.threads_of(trace)) else 0
+
+
+def _phases(trace: Trace) -> list[str]:
+    thread = samples.threads_of(trace)[_thread(trace)]
+    return list(samples.phase_ms(trace, Cut(thread))) if samples.runs_steps(trace, thread) else []
+
+
+def shown_cut(trace: Trace, time_range_s: tuple[float, float] | None) -> Cut:
+    """Return the thread and the phase that the address names."""
+    if not samples.has_samples(trace):
+        return Cut()
+    phase = address.get("phase") if address.get("phase") in _phases(trace) else None
+    return Cut(samples.threads_of(trace)[_thread(trace)], phase, time_range_s)
+
+
+def _cut(trace: Trace, time_range_s: tuple[float, float] | None) -> Cut:
+    labels = {str(n): thread.label for n, thread in enumerate(samples.threads_of(trace), 1)}
+    with st.container(width=270):
+        address.select("Thread", "thread", list(labels), "flame/thread", None, labels.__getitem__)
+    with st.container(width=150):
+        phases = {_ALL: "All phases"} | {phase: phase for phase in _phases(trace)}
+        address.select("Phase", "phase", list(phases), "flame/phase", None, phases.__getitem__)
+    address.keep()
+    return shown_cut(trace, time_range_s)
 
 
 @st.fragment
 def _stacks(trace: Trace, key: str, time_range_s: tuple[float, float] | None) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        cut = _cut(trace, key, time_range_s)
+        cut = _cut(trace, time_range_s)
         other = _other_run(key)
         all_frames = st.toggle(
             "All frames",
@@ -123,19 +130,22 @@ def _stacks(trace: Trace, key: str, time_range_s: tuple[float, float] | None) ->
         show_figure(profilers.stack_changes(trace, other, cut), "flame/changes")
 
 
+def shown_operators(trace: Trace) -> tuple[str | None, bool]:
+    """Return the phase that the address names, and whether it asks for the host's operators."""
+    has_kernels, phase = operators.has_device_kernels(trace), address.get("operators")
+    host = has_kernels and address.get("side") == "host"
+    return phase if phase in operators.by_phase(trace, has_kernels and not host) else None, host
+
+
 @st.fragment
-def _operators(trace: Trace, key: str) -> None:
+def _operators(trace: Trace) -> None:
+    has_kernels = operators.has_device_kernels(trace)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        host = operators.has_device_kernels(trace) and st.toggle(
-            "Operators on the host", key="operators/host", help="Off: kernels on the device."
-        )
-        on_device = operators.has_device_kernels(trace) and not host
-        phase = st.segmented_control(
-            "Operators of",
-            [_ALL, *operators.by_phase(trace, on_device)],
-            default=_ALL,
-            required=True,
-            format_func=lambda phase: "each phase" if phase == _ALL else phase,
-            key=f"operators/phase/{key}/{on_device}",
-        )
-    show_figure(profilers.top_operators(trace, None if phase == _ALL else phase, host), "operators")
+        if has_kernels:
+            sides = {"device": "Kernels on the device", "host": "Operators on the host"}
+            address.segments("Side", "side", sides, "operators/side")
+        phases = operators.by_phase(trace, has_kernels and not shown_operators(trace)[1])
+        names = {_ALL: "each phase"} | {phase: phase for phase in phases}
+        address.segments("Operators of", "operators", names, "operators/phase")
+    address.keep()
+    show_figure(profilers.top_operators(trace, *shown_operators(trace)), "operators")

@@ -27,24 +27,17 @@ from specviz.analysis.profile.phases import (
 from specviz.analysis.profile.slow_steps import SlowStep, slowest_steps
 from specviz.figures import profile as figures
 from specviz.figures.profile.parts import NO_STEPS
+from specviz.figures.profile.profilers import flame_graph, top_operators
 from specviz.figures.profile.trends import n_groups
 from specviz.metrics import provenance
 from specviz.trace.model import Trace
 from specviz.ui import address, text, warm
 from specviz.ui.charts import show_figure
+from specviz.ui.export_menu import Figures
 from specviz.ui.profile import relatives
+from specviz.ui.profile.profilers import shown_cut, shown_operators
 from specviz.ui.sources import runs
 
-_TITLES = {
-    "phases": "Where a step's time goes",
-    "phase-timeline": "Step timeline",
-    "phase-distributions": "How much each phase varies",
-    "phases-by-context": "Phases against context length",
-    "phases-by-batch-size": "Phases against batch size",
-    "phases-by-verified": "Phases against drafts verified",
-    "thrown-away": "Work thrown away",
-    "slowest-steps": "The slowest steps",
-}
 _AGAINST = {
     "context": "Context length",
     "batch_size": "Batch size",
@@ -162,9 +155,9 @@ def show_tabs(trace: Trace, run_key: str, time_range_s: tuple[float, float] | No
             text.fine("Cut to the selection, from {:,.3f} s to {:,.3f} s.".format(*time_range_s))
     scope = Scope(kind, "host" if lane == "host" else "device", time_range_s)
     name, tab = address.tabs(list(_TABS), "profile_tab")
+    address.keep()
     with tab:
         _TABS[name](trace, scope, run_key)
-    address.publish()
 
 
 def prepare_tabs(trace: Trace) -> None:
@@ -172,6 +165,36 @@ def prepare_tabs(trace: Trace) -> None:
     warm.in_background([*jobs, partial(draft_waste, trace, DECODE)])
 
 
-def exportable(trace: Trace) -> dict[str, Callable[[], go.Figure]]:
-    drawn = {title: partial(figures.FIGURES[name], trace) for name, title in _TITLES.items()}
-    return drawn | {"Phases against N": lambda: _by_n(trace, DECODE)}
+def exportable(trace: Trace, time_range_s: tuple[float, float] | None, redacted: bool) -> Figures:
+    """The figures as the page has them: of its kind of step, its lane and its selected time.
+
+    None of them holds a prompt or an answer, so they are the same redacted.
+    """
+    kinds, lane = timed_kinds(trace), address.get("lane")
+    kind = next((one for one in kinds if one == address.get("kind")), kinds[0] if kinds else "")
+    scope = Scope(kind, "host" if lane == "host" else "device", time_range_s)
+    first = _first_step(trace, time_range_s)
+    offered: dict[str, Callable[[], go.Figure]] = {
+        "Where a step's time goes": partial(figures.phase_shares, trace, scope),
+        "Step timeline": partial(figures.phase_timeline, trace, first),
+        "How much each phase varies": partial(figures.phase_distributions, trace, scope),
+        **{
+            f"Phases against {_AGAINST[by].lower()}": partial(
+                figures.phases_against, trace, by, scope
+            )
+            for by in AGAINST
+        },
+        "Phases against N": partial(_by_n, trace, scope),
+        "Work thrown away": partial(figures.thrown_away, trace, scope),
+        "The slowest steps": partial(figures.slowest_step_bars, trace, scope),
+    }
+    return (offered if kinds else {}) | {
+        "Flame graph": partial(flame_graph, trace, shown_cut(trace, time_range_s)),
+        "Operators": partial(top_operators, trace, *shown_operators(trace)),
+    }
+
+
+def _first_step(trace: Trace, time_range_s: tuple[float, float] | None) -> int | None:
+    if time_range_s is None:
+        return None
+    return int((trace.column("steps", "start_s") >= time_range_s[0]).argmax())

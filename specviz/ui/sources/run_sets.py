@@ -13,9 +13,10 @@ from streamlit.delta_generator import DeltaGenerator
 
 from specviz import paths
 from specviz.engine.sweep import folder as sweeps
-from specviz.errors import InputError
+from specviz.errors import InputError, SpecvizError
 from specviz.formatting import count_of
 from specviz.library import cache, saved_runs
+from specviz.published import TABLE as PUBLISHED_TABLE
 from specviz.runs.inputs import Input, files_in, traces_in
 from specviz.runs.run_set import RunSet
 from specviz.trace.model import Trace
@@ -26,6 +27,7 @@ from specviz.ui.sources.import_labels import label_form
 PUBLISHED = "published"
 _OPENED, _EXAMPLES, _PICKED = "opened", "examples", "picked"
 _CHOSEN, _ITEMS, _FOLLOWED = "chosen_source", "chosen_items", "followed_run"
+_TARGET, _REFUSED = "noted_target", "refused_files"
 _MOST_NOTES = 12
 
 
@@ -75,7 +77,7 @@ def top_row() -> DeltaGenerator:
 
 
 def pick_source(row: DeltaGenerator, published: bool = False) -> Selection:
-    """Draws the picker in `row`. With `published`, a new user gets the empty `PUBLISHED`."""
+    """Draws the picker in `row`. With `published`, a new user gets the published table."""
     offers = _offers(published)
     asked, linked = address.get("data"), st.query_params.get("run")
     if linked and not asked and linked != runs.chosen_key():
@@ -97,14 +99,29 @@ def pick_source(row: DeltaGenerator, published: bool = False) -> Selection:
             on_change=lambda: choose(st.session_state["source_box"]),
         )  # fmt: skip
         _open_button()
-    if asked is not None and asked not in offers and asked != PUBLISHED:
+    if asked is not None and asked not in offers:
         text.notice("The data that this address names is not on this machine.", "warning")
+    for refusal in st.session_state.pop(_REFUSED, ()):
+        text.notice(f"Not opened: {refusal}", "error")
     loaded = cache.run_set(*offers[wanted].inputs())
     for note in loaded.notes[:_MOST_NOTES]:
         text.fine(note)
     if unshown := loaded.notes[_MOST_NOTES:]:
         text.fine(f"specviz compare gives {count_of(len(unshown), 'more note')}.")
     return Selection(wanted, loaded, offers[wanted].sweep)
+
+
+def note_target(source: Selection, target: str, prompts: str | None) -> None:
+    """Remember what a page shows of this data, so that the next page opens on the same."""
+    noted = source.key, target, prompts
+    if st.session_state.get(_TARGET, noted) != noted:
+        address.forget_elsewhere(("target", "dataset", "prompts", "setup"))
+    st.session_state[_TARGET] = noted
+
+
+def noted_target(source: Selection) -> tuple[str | None, str | None]:
+    key, target, prompts = st.session_state.get(_TARGET, (None, None, None))
+    return (target, prompts) if key == source.key else (None, None)
 
 
 def _follow(run: str, offers: dict[str, _Offer]) -> None:
@@ -134,10 +151,10 @@ def _offers(published: bool) -> dict[str, _Offer]:
     for folder in [] if shell.viewer_only() else sweeps.list_sweeps():
         cells = partial(sweep_inputs, folder)
         offers[f"sweep/{folder.name}"] = _Offer(f"Sweep: {folder.name}", cells, folder)
-    if published:
-        offers[PUBLISHED] = _Offer("Published: best speedups on MI300X and MI355X", list)
+    shipped = {PUBLISHED: _Offer("Published: 436 runs on MI300X and MI355X", _published_inputs)}
     if traces_in(paths.examples_dir()):
-        offers[_EXAMPLES] = _Offer("The bundled examples", _example_inputs)
+        shipped[_EXAMPLES] = _Offer("The bundled examples", _example_inputs)
+    offers |= shipped if published else dict(reversed(shipped.items()))
     tables = _table_labels()
     for key, label in tables.items():
         offers[key] = _Offer(label, partial(_import_inputs, key))
@@ -164,6 +181,10 @@ def _opened_inputs() -> Iterator[Input]:
 
 def sweep_inputs(folder: Path) -> Iterator[Input]:
     return _file_inputs({saved_runs.sweep_key(path): path for path in traces_in(folder)})
+
+
+def _published_inputs() -> Iterator[Input]:
+    return _file_inputs({PUBLISHED: PUBLISHED_TABLE})
 
 
 def _example_inputs() -> Iterator[Input]:
@@ -230,12 +251,20 @@ def _open_button() -> None:
         )
         if not files:
             return
-        with text.showing_errors():
-            keys = [uploads.keep(file.getvalue(), file.name) for file in files]
-            picking = st.session_state.get(_CHOSEN) == _PICKED
-            if len(keys) == 1 and keys[0].startswith("table/") and not picking:
-                choose(keys[0])
-            else:
-                choose(_PICKED, [*(st.session_state[_ITEMS] if picking else ()), *keys])
-            st.session_state["sources_opened"] += 1
-            st.rerun()
+        keys, refusals = [], []
+        for file in files:
+            try:
+                keys.append(uploads.keep(file.getvalue(), file.name))
+            except (SpecvizError, OSError) as error:
+                refusals.append(str(error))
+        if not keys:
+            text.notice("\n".join(refusals), "error")
+            return
+        picking = st.session_state.get(_CHOSEN) == _PICKED
+        if len(keys) == 1 and keys[0].startswith("table/") and not picking:
+            choose(keys[0])
+        else:
+            choose(_PICKED, [*(st.session_state[_ITEMS] if picking else ()), *keys])
+        st.session_state[_REFUSED] = refusals
+        st.session_state["sources_opened"] += 1
+        st.rerun()

@@ -20,6 +20,7 @@ from specviz.ui import address, shell, text
 from specviz.ui.sources import held_uploads
 
 _BY_DEFAULT = "default_run"
+_OF_ONE_RUN = ("step", "thread", "phase", "operators")
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,15 @@ def example_name(header: Header) -> str:
     return " · ".join(filter(None, [provenance.run_label(header), header.name]))
 
 
+def when_made(header: Header) -> str:
+    return (header.created or "")[5:16].replace("T", " ") + " UTC"
+
+
 def _label(header: Header, kind: str) -> str:
     if kind == "example":
         return f"Example: {example_name(header)}"
     described = [header.name, provenance.run_label(header) if header.model else None]
-    when = (header.created or "")[5:16].replace("T", " ") + " UTC" if kind == "saved" else None
+    when = when_made(header) if kind == "saved" else None
     return " · ".join(filter(None, [*described, when]))
 
 
@@ -98,13 +103,18 @@ def open_in_explore(key: str, request: int, round_: int | None = None) -> None:
     st.switch_page(shell.page_file("explore"), query_params=place)
 
 
-def run_picker(suits: Callable[[Choice], bool] = lambda _: True) -> Choice | None:
-    """`suits` says which runs make a good first view, when none has been chosen."""
+def run_picker(
+    page: str | None = None, suits: Callable[[Choice], bool] = lambda _: True
+) -> Choice | None:
+    """A page that gives its name comes back to the view that it last had, unless the run changed.
+
+    `suits` says which runs make a good first view, when none has been chosen.
+    """
     offered = choices()
     if not offered:
         return None
     known = address.remembered_place().get("run")
-    address.resume(None)
+    address.resume(page, _OF_ONE_RUN)
     wanted = _wanted()
     if wanted not in offered:
         if wanted != known:
@@ -115,11 +125,19 @@ def run_picker(suits: Callable[[Choice], bool] = lambda _: True) -> Choice | Non
         st.session_state[_BY_DEFAULT] = wanted
         address.clear()
         address.move_to({"run": wanted})
-    address.publish()
+    if page:
+        address.keep()
+    else:
+        address.publish()
+
+    def chosen() -> None:
+        if key := st.session_state.get("run_box"):
+            choose(key)
+
     st.session_state["run_box"] = wanted
     st.selectbox(
         "Run", list(offered), format_func=lambda key: offered[key].label, key="run_box",
-        on_change=lambda: choose(st.session_state["run_box"]),
+        on_change=chosen,
     )  # fmt: skip
     return offered[wanted]
 

@@ -133,7 +133,7 @@ def _actions(
             _links(entry, together)
         if runs:
             copies = {title: partial(go.Figure, one) for title, one in (figures or {}).items()}
-            export_menu(runs, figures=copies, key="library_export", about=entry.name)
+            export_menu(runs, figures=lambda _: copies, key="library_export", about=entry.name)
         if entry.own:
             with st.popover("Name and notes", icon=":material/edit:", key=f"label/{entry.key}"):
                 edits.label_fields(entry)

@@ -20,9 +20,10 @@ from specviz.figures.watch.over_time import (
     over_time,
 )
 from specviz.formatting import duration_text, number
+from specviz.runs.over_time import series_of
 from specviz.series.model import SLICINGS, server_of, with_rates
 from specviz.ui import address, text
-from specviz.ui.charts import show_figure
+from specviz.ui.charts import point_data, show_figure
 from specviz.ui.watch.requests import show_requests
 from specviz.ui.watch.source import Shown
 
@@ -59,8 +60,8 @@ def show_chart(shown: Shown) -> None:
     """A click on a point opens the requests of that time."""
     clicks = st.session_state.setdefault("watch_clicks", 0)
     points = show_figure(over_time(shown.view, "accepted_length"), f"watch/{clicks}", True)
-    if points and points[0].get("customdata"):
-        at_s, engine = points[0]["customdata"][:2]
+    if points and (place := point_data(points[0])):
+        at_s, engine = place
         own = engine if engine in shown.view.series.engines else None
         address.edit(at=f"{at_s:.3f}", engine=own, tab=TABS[-1])
         # A new key makes the chart forget the click.
@@ -68,7 +69,17 @@ def show_chart(shown: Shown) -> None:
         st.rerun()
 
 
-def exportable(view: View) -> dict[str, Callable[[], go.Figure]]:
+def exportable(shown: Shown, redacted: bool) -> dict[str, Callable[[], go.Figure]]:
+    view = shown.view
+    if redacted:
+        from specviz.export.redact_totals import redact_runs
+
+        public = shown.runs.derived(redact_runs)
+        run = public[shown.runs.runs.index(view.run)]
+        series = series_of(run, public)
+        if series is None:
+            return {}
+        view = View(run, series, view.since_s)
     figures: dict[str, Callable[[], go.Figure]] = {
         measure.title: partial(over_time, view, column, 380) for column, measure in MEASURES.items()
     }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +50,8 @@ def shared_prompts(
     return found
 
 
-def race_data(lanes: Sequence[Lane], requests: Sequence[int]) -> Json:
+def race_data(lanes: Sequence[Lane], requests: Sequence[int], with_caveat: bool = True) -> Json:
+    """Without `with_caveat`, the caller says itself that miniatures rank nothing."""
     if not 2 <= len(lanes) <= MOST_LANES:
         raise InputError(f"A race takes 2 to {MOST_LANES} runs. Choose that many.")
     facts = [lane.trace.request(request) for lane, request in zip(lanes, requests, strict=True)]
@@ -66,7 +68,7 @@ def race_data(lanes: Sequence[Lane], requests: Sequence[int]) -> Json:
             "measured",
             map(provenance.hardware, headers),
             f"one request of each of {count_of(len(lanes), 'run')}, {timed}",
-            any(header.demonstration for header in headers),
+            with_caveat and any(header.demonstration for header in headers),
         ),
         "placed": not any(header.demonstration for header in headers),
         "lanes": list(map(_lane, lanes, requests, facts)),
@@ -111,7 +113,7 @@ def _alignment(lanes: Sequence[Lane], requests: Sequence[int], facts: Sequence[J
     """The first lane's text, and what each lane made of every piece of it."""
     text = facts[0]["output_token_ids"]
     pieces = token_text.pieces([_bytes(lanes[0].trace, token) for token in text])
-    rows = []
+    rows: list[Json] = []
     for lane, request, own in zip(lanes, requests, facts, strict=True):
         parted = first_difference(own["output_token_ids"], text)
         marks = _marks(lane.trace, request)
@@ -122,7 +124,16 @@ def _alignment(lanes: Sequence[Lane], requests: Sequence[int], facts: Sequence[J
             if p.end <= reach
         ]
         rows.append({"cells": cells, "diverges": parted is not None})
+    _mark_lone_keepers([row["cells"] for row in rows])
     return {"pieces": [piece.text for piece in pieces], "rows": rows}
+
+
+def _mark_lone_keepers(lanes: Sequence[list[Json]]) -> None:
+    """Mark each piece that one lane drafted and kept, where another lost it and none kept it."""
+    for cells in zip_longest(*lanes, fillvalue={}):
+        keepers = [cell for cell in cells if cell.get("state") == "accepted"]
+        if len(keepers) == 1 and any("drafted" in cell for cell in cells):
+            keepers[0]["alone"] = True
 
 
 def _marks(trace: Trace, request: int) -> dict[int, Json]:

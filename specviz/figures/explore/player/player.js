@@ -148,7 +148,12 @@ class Player {
   nextToken() { this.pick(this.round, Math.min(this.slot + 1, (this.data.rounds[this.round]?.slots.length ?? 1) - 1)); }
   faster() { this.speed.selectedIndex = Math.min(this.speed.selectedIndex + 1, this.speed.length - 2); }
   slower() { this.speed.selectedIndex = Math.max(this.speed.selectedIndex - 1, 0); }
-  toggle() { if (this.frame) this.pause(); else this.play(); }
+
+  toggle() {
+    if (!this.frame) return this.play();
+    this.pause();
+    this.onSelect(this.round);
+  }
 
   durationOf(round) {
     const speed = Number(this.speed.value);
