@@ -109,6 +109,18 @@ class ScriptRuns:
             self.running = message.script_finished == ForwardMsg.FINISHED_EARLY_FOR_RERUN
 
 
+def _follow_script_runs(page):
+    runs = ScriptRuns()
+    page.on("websocket", runs.follow)
+    page.expose_function("scriptRunPending", runs.pending)
+
+
+def another_tab(page):
+    tab = page.context.new_page()
+    _follow_script_runs(tab)
+    return tab
+
+
 def settle(page):
     """Wait until every rerun that was asked for has finished, and the page is drawn and still.
 
@@ -165,9 +177,7 @@ def page(chromium):
         if urlsplit(request.url).hostname not in (None, "127.0.0.1"):
             faults.append(f"left the machine: {request.url}")
 
-    runs = ScriptRuns()
-    page.on("websocket", runs.follow)
-    page.expose_function("scriptRunPending", runs.pending)
+    _follow_script_runs(page)
     page.on("console", on_console)
     page.on("pageerror", lambda error: faults.append(str(error)))
     page.on("request", on_request)

@@ -111,7 +111,7 @@ def test_the_examples_in_each_help_are_commands_that_parse(command, capsys, monk
         ("summary a b c", "too many arguments: c"),
         ("sweep --model m --dtype float32", "--dtype. vLLM's own flags go last, after --."),
         ("record --prompt hi -o out --num-speculative-tokens=3", "draft tokens is -n"),
-        ("export run.specviz --format pdf", "perfetto"),
+        ("export run.specviz --format pptx", "perfetto"),
     ],
 )
 def test_a_typo_exits_2_with_the_fix_and_no_screen_of_usage(command, message, capsys):

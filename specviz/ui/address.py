@@ -16,8 +16,9 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-# The round follows too, but in the browser: the player never tells the server of it.
 PLACE = ("run", "request")
+# These follow from page to page too, but in the browser, which alone knows their latest values.
+_OF_THE_BROWSER = ("round", "step")
 _PLACE, _EDITS, _PAGE = "address/place", "address/edits", "address/page"
 _LAST, _CHOSE = "address/last", "address/chose"
 
@@ -66,7 +67,8 @@ def publish() -> None:
 def keep() -> None:
     """Publishes the address of the page that was resumed, and remembers it for the next time."""
     publish()
-    st.session_state.setdefault(_LAST, {})[st.session_state.get(_PAGE)] = _written()
+    kept = {name: values for name, values in _written().items() if name not in _OF_THE_BROWSER}
+    st.session_state.setdefault(_LAST, {})[st.session_state.get(_PAGE)] = kept
 
 
 def forget_elsewhere(names: Collection[str]) -> None:

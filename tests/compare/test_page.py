@@ -36,8 +36,10 @@ def app(tmp_path_factory):
 def test_a_deep_link_leads_to_a_verdict_a_race_and_a_divergence(app, page):
     page.goto(f"{app.url}/compare")
     settle(page)
-    expect(page.locator(".sv-headline")).to_contain_text("Serve N-gram, N=3: 2.60×")
-    expect(page.locator(".st-key-launch_command")).to_contain_text("--note ngram-3")
+    # Its output is wrong at the other load, and one server has to serve both.
+    expect(page.locator(".sv-headline")).to_contain_text("No recommendation")
+    expect(page.locator(".st-key-launch_command")).to_have_count(0)
+    expect(page.locator(".sv-error")).to_contain_text("Elsewhere in this data")
 
     page.get_by_role("tab", name="Race").click()
     settle(page)
@@ -52,7 +54,6 @@ def test_a_deep_link_leads_to_a_verdict_a_race_and_a_divergence(app, page):
     expect(slow.locator(".standing")).to_contain_text("2nd")
 
     choose(page.locator(".st-key-setting-concurrency input"), "4")
-    expect(page.locator(".sv-headline")).to_contain_text("No recommendation")
     assert "concurrency=4" in page.url
     page.get_by_role("button", name="Open the first of these in Explore").click()
     expect(page.locator(".player:not(.race) .counter")).to_have_text("Round 3 of 5")

@@ -40,7 +40,7 @@ def test_a_warning_exits_0_and_a_pipe_gets_plain_whole_lines(command):
     assert code == 0
     assert "warning R1: The workload is artificial\n" in out
     assert "stop tokens obeyed. Do not rank methods on this run.\n" in out
-    assert "Not checked" in out
+    assert "--verbose says what each needs" in out
     assert "\x1b" not in out
 
 
@@ -59,7 +59,7 @@ def test_a_folder_is_read_as_one_set_of_runs(command, tmp_path):
 
 
 def test_no_alarm_without_a_baseline_says_that_speed_was_not_judged(command):
-    _, out, _ = command(RECORDED / "healthy.specviz")
+    _, out, _ = command(RECORDED / "healthy.specviz", "--verbose")
     assert out.splitlines()[1].startswith("Whether speculation pays was not judged")
     assert "R7 Dead drafter" in out.partition("Checked, and not found")[2]
 

@@ -49,8 +49,10 @@ def test_counts_borrow_the_set_up_of_the_one_log_that_fits():
     assert alarms(metrics, log(5)) == {"R2", "R7"}
 
 
-def test_printed_rates_with_no_count_raise_no_alarm():
-    run = Imported("log", "paste", printed=Printed(1.0, 0.0, (0.0, 0.0)))
+def test_printed_rates_with_no_count_can_only_warn():
+    dead = Imported("log", "paste", printed=Printed(1.0, 0.0, (0.0, 0.0)))
+    assert found("R7", dead).severity == "warning"
+    run = Imported("log", "paste", printed=Printed(2.0, 0.5, (0.6, 0.4)))
     assert examine([run]).undecided
     assert "no count of rounds" in found("too-little-data", run).evidence
 

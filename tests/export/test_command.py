@@ -88,7 +88,7 @@ def test_list_names_only_what_can_be_drawn(capsys):
         ("{dir}/table.csv -o {dir}/out.jsonl", "only totals"),
         ("{run} --request 9 -o {dir}/out.svg", "It has 8"),
         ("{run} --rounds 90-99 -o {dir}/out.svg", "rounds in its text"),
-        ("{run} --rounds 1-2 -o {dir}/out.csv", "That is for png, svg, gif"),
+        ("{run} --rounds 1-2 -o {dir}/out.csv", "That is for png, svg, pdf, gif"),
         ("{run} --figure sppedup -o {dir}/out.svg", "Did you mean speedup"),
         ("{run} --figure speedup -o {dir}/out.svg", "cannot be drawn"),
         ("{run} --figure race -o {dir}/out.html", "two or more"),

@@ -35,13 +35,12 @@ def test_the_menu_exports_the_request_in_view_and_shows_failures(app, page):
     settle(page)
     page.get_by_role("button", name="Export").click()
     settle(page)
-    page.get_by_role("button", name="Make the file").click()
     (scene,) = scenes_of(download(page).read_bytes())
     assert scene["data"]["prompt"].startswith("redacted prompt 3")
 
     choose(page.get_by_role("combobox", name="Format"), "PNG picture")
     expect(page.get_by_role("combobox", name="Size")).to_be_visible()
-    page.get_by_role("button", name="Make the file").click()
+    page.get_by_role("button", name="Download").click()
     expect(page.get_by_role("alert").filter(has_text="apt install chromium")).to_be_visible()
 
     choose(page.get_by_role("combobox", name="Format"), "Trace file")

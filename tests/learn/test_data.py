@@ -17,6 +17,7 @@ from specviz.engine.spec import make_spec
 from specviz.export.redact import redact
 from specviz.figures.learn import Pair, facts, learn_data
 from specviz.figures.learn.curve import model_curve
+from specviz.miniatures import FIVE
 from specviz.runs.run_set import load
 from specviz.trace.file import read_trace
 from tests.acceptance.made import made, request, stock
@@ -121,7 +122,7 @@ def test_positions_that_a_schedule_left_out_are_not_drawn_as_lost(lesson):
     assert lesson(scheduled)["positions"]["kept"][2:] == [0.75, 0.75]
 
 
-@pytest.mark.parametrize("name", facts.FIVE)
+@pytest.mark.parametrize("name", FIVE)
 def test_each_config_is_read_back_as_its_method(name):
     found = facts.method_facts(name)
     flags = ["--speculative-config", json.dumps(found["config"])]
@@ -146,5 +147,6 @@ def test_the_published_case_is_the_slowest_published_run():
     row = min(csv.DictReader(table.read_text().splitlines()), key=lambda r: float(r["speedup"]))
     case = facts.published_case()
     point = {"n": int(row["num_speculative_tokens"]), "speedup": float(row["speedup"])}
-    assert (case["points"][0], case["model"]["chance"]) == (point, float(row["acceptance_rate"]))
+    assert case["points"][0] == point
+    assert case["model"]["chance"] == pytest.approx(float(row["acceptance_rate"]))
     assert case["run"] == f"EAGLE-3 on {row['target']}, {row['dataset']}"

@@ -98,7 +98,8 @@ def test_the_tabs_and_a_run_with_no_steps(app, page):
     bar.hover(force=True)
     expect(page.locator(".hovertext")).to_be_visible()
     bar.click(force=True)
-    expect(page.locator(".player .counter")).to_contain_text(re.compile("Round 2,?501 of"))
+    # The slow draft was made for the round after the step's own.
+    expect(page.locator(".player .counter")).to_contain_text(re.compile("Round 2,?502 of"))
 
     page.goto(f"{app.url}/profile?run=opened/2")
     expect(page.locator(".sv-headline")).to_have_text("This run has no step times.")

@@ -92,7 +92,8 @@ def test_the_slow_phase_is_blamed_for_the_run_and_for_a_single_step(slow, part):
     assert bound_of(timed(slowed, slowed)).part == part
     worst = slowest_steps(timed(*[step()] * 12, slowed, step()))[0]
     assert (worst.step, worst.blamed, worst.excess_ms) == (12, slow, approx(80))
-    assert (worst.place.request, worst.place.round) == (0, 12)
+    # A step drafts for the next round, which is where the player shows that time.
+    assert (worst.place.request, worst.place.round) == (0, 13 if slow == "draft" else 12)
 
 
 def test_the_sentence():

@@ -10,8 +10,8 @@ import specviz
 from specviz.export.formats import FORMATS
 from specviz.figures.explore.player import player_data
 from specviz.trace.file import write_trace
-from tests.browser import choose, open_files, running_app, settle
-from tests.engines import QUICK_ENV, assert_rounds_rebuild_output
+from tests.browser import another_tab, choose, open_files, running_app, settle
+from tests.engines import QUICK_ENV, assert_rounds_rebuild_output, lab_prompts
 from tests.live.test_launch import assert_all_end
 from tests.prepare import SMALL
 from tests.trace.scripted import trace_of
@@ -155,7 +155,7 @@ def test_from_a_typed_prompt_to_a_trace_opened_with_the_engine_stopped(page, tmp
     prompt = page.get_by_test_id("stChatInputTextArea")
     with running_app(env=env) as app:
         page.goto(app.url)
-        expect(page.locator(".answer .token.rejected").first).to_be_visible()
+        settle(page)
         page.get_by_text("Sampling", exact=True).click()
         page.get_by_label("Max tokens").fill("400")
         page.get_by_label("Max tokens").press("Enter")
@@ -163,7 +163,14 @@ def test_from_a_typed_prompt_to_a_trace_opened_with_the_engine_stopped(page, tmp
         prompt.fill("Write a long story about a <b>lighthouse</b>.")
         prompt.press("Enter")
         expect(page.locator(".sv-stages .now").first).to_be_visible()
+        page.get_by_role("button", name="Cancel answer").click()
+        expect(prompt).to_have_value("Write a long story about a <b>lighthouse</b>.")
+        settle(page)
+        prompt.press("Enter")
+        expect(page.locator(".sv-headline")).to_contain_text("as soon as the engine is ready")
         page.reload()
+        page.get_by_text("Sampling", exact=True).click()
+        expect(page.get_by_label("Max tokens")).to_have_value("400")
         expect(page.locator(".prompt summary")).to_contain_text(
             "<b>lighthouse</b>", timeout=400_000
         )
@@ -183,11 +190,33 @@ def test_from_a_typed_prompt_to_a_trace_opened_with_the_engine_stopped(page, tmp
         page.keyboard.press("Escape")
         first_answer = page.locator(".answer").text_content()
 
+        # Another tab talks to the same engine meanwhile.
+        other = another_tab(page)
+        other.goto(f"{app.url}/?run=example/eagle3")
+        settle(other)
+        other.get_by_text("Sampling", exact=True).click()
+        other.get_by_label("Max tokens").fill("4")
+        choose(other.get_by_role("combobox", name="Method"), "N-gram")
+        expect(other.locator(".sv-warning")).to_contain_text("differs from the running engine")
+        other.get_by_test_id("stChatInputTextArea").fill("I am Bob.")
+        other.get_by_test_id("stChatInputTextArea").press("Enter")
+        expect(other.locator(".prompt summary")).to_have_text("I am Bob.")
+        expect(other.get_by_text("Length limit")).to_be_visible()
+        settle(other)
+        other.get_by_test_id("stChatInputTextArea").fill("too long " * 3000)
+        other.get_by_test_id("stChatInputTextArea").press("Enter")
+        expect(other.locator(".sv-error")).to_contain_text("refused")
+
         page.get_by_text("Follow up", exact=True).click()
+        settle(page)
+        expect(page.locator(".sv-error")).to_have_count(0)
+        expect(prompt).to_have_value("")
         prompt.fill("Shorter, please.")
         prompt.press("Enter")
         expect(page.locator(".prompt summary")).to_have_text("Shorter, please.")
         expect(page.locator(".rendered")).to_contain_text("lighthouse")
+        expect(page.locator(".rendered")).not_to_contain_text("Bob")
+        expect(page).to_have_url(re.compile("request=2"))
         engine = psutil.Process(app.process.pid).children(recursive=True)
         page.get_by_role("button", name="Stop engine").click()
         assert_all_end(engine)
@@ -209,3 +238,29 @@ def test_from_a_typed_prompt_to_a_trace_opened_with_the_engine_stopped(page, tmp
         "SmolLM2-360M-Instruct",
         SMALL,
     )
+
+
+@pytest.mark.engine
+def test_one_prompt_is_answered_by_several_methods_in_turn(page, lab_build, tmp_path):
+    env = QUICK_ENV | vllm_env("0.32").env | {"SPECVIZ_DATA": str(tmp_path / "data")}
+    with running_app(env=env | {"SPECVIZ_LAB": str(lab_build)}) as app:
+        page.goto(app.url)
+        settle(page)
+        page.get_by_text("Several", exact=True).click()
+        settle(page)
+        # CI has time for two of the five, which are on two of the three targets.
+        for name in ("Gemma 4 MTP", "DFlash", "DSpark"):
+            page.get_by_role("button", name=f"Remove {name}").click()
+            settle(page)
+        page.get_by_text("Sampling", exact=True).click()
+        page.get_by_label("Max tokens").fill("16")
+        prompt = page.get_by_test_id("stChatInputTextArea")
+        prompt.fill(lab_prompts(lab_build)[0])
+        prompt.press("Enter")
+        expect(page.locator(".sv-headline")).to_contain_text("Method 1 of 2")
+        expect(page.locator(".sv-headline")).to_contain_text("2 methods answer", timeout=400_000)
+        page.reload()
+        expect(page.locator(".lane header b")).to_have_text(["Native MTP, N=4", "EAGLE-3, N=4"])
+        expect(page.locator(".lane .standing").first).to_contain_text("16 tokens")
+        expect(page.locator(".block .parted")).to_have_count(0)
+        assert not psutil.Process(app.process.pid).children()

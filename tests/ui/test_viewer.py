@@ -23,7 +23,7 @@ def opened(monkeypatch, address):
 
 def controls(app):
     """What can start or reach an engine, on a page that shows a trace."""
-    assert app.metric[0].label == "Mean accepted length"
+    assert app.selectbox(key="race_box").value == "examples"
     return [button.label for button in app.sidebar.button] + ["Prompt"] * len(app.chat_input)
 
 
@@ -64,11 +64,11 @@ def test_with_a_token_nothing_shows_until_it_is_given(monkeypatch, address):
         app.button[0].click().run()
     assert controls(app) == ["Attach", "Prompt"]
     assert TOKEN not in str(app.query_params) + str(app.session_state)
-    assert not opened(monkeypatch, address).metric
+    assert not opened(monkeypatch, address).selectbox
 
 
 def test_a_short_token_closes_the_app(monkeypatch):
     monkeypatch.setenv(access.TOKEN_VARIABLE, "short")
     app = opened(monkeypatch, "0.0.0.0")
     assert any("is too short" in shown.proto.body for shown in app.get("html"))
-    assert not (app.metric or app.text_input)
+    assert not (app.selectbox or app.text_input)

@@ -53,6 +53,8 @@ def status_of(series: Series, watched: Watched | None, now_s: float) -> Status:
     notes += [("warning", outlier_text(one)) for one in health.outliers or ()]
     if more := len(notes[_MOST_NOTES:]):
         notes[_MOST_NOTES:] = [("warning", f"And {more:,} more. See Engines, and Changes.")]
+    if health.incidents and not health.ongoing:
+        notes.append(("info", health.incidents[-1].text))
     if watched and not live:
         ended = "ended" if not watched.state.running else "fell silent"
         notes.append(("info", f"The watcher {ended} at {series.when(watched.state.updated_s)}."))
@@ -75,6 +77,6 @@ def _headline(series: Series, latest: pd.Series[float], silent: int, live: bool)
     if not can_be_judged(series):
         return f"The accepted length is {length}, over too few windows to tell a fall from noise."
     if health.incidents:
-        falls, last = count_of(len(health.incidents), "fall"), health.incidents[-1].fall
-        return f"Recovered from {falls}, by {series.when(last.until_s or 0)}."
+        falls = count_of(len(health.incidents), "fall")
+        return f"Acceptance is back at its usual level, after {falls}."
     return f"{'Healthy' if live else 'No fall'}: the accepted length is steady at {length}."

@@ -39,7 +39,8 @@ class Measure(NamedTuple):
 _NEEDS_PROBE = "This needs the probe: start the server with `specviz serve`."
 MEASURES = {
     "accepted_length": Measure(
-        "Accepted length over time", "A red band is a fall that noise cannot explain.",
+        "Accepted length over time",
+        "A red band is a fall that noise cannot explain. Click a point for its requests.",
         "Tokens a round", ".2f", "Nothing was drafted in this time.",
     ),
     "output_tok_s": Measure(

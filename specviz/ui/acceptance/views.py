@@ -156,14 +156,15 @@ def _losses(choice: Choice, pool: Pool) -> None:
     _show_beside(choice, **drawn)
     classes = [loss for by, one in drawn.items() if one.data for loss in losses(pool, by)]
     if examples := {loss.name: loss.examples for loss in classes if loss.examples}:
-        name = address.select(
-            "Examples of", "loss", list(examples), "acceptance/loss", None, _worded
-        )
+        with st.container(width=320):
+            name = address.select(
+                "Examples of", "loss", list(examples), "acceptance/loss", None, _worded
+            )
         for row in examples[name]:
             _example(choice, pool, row)
     pairs = _drawn(figures.pair_bars, pool)
     # A list of pairs that were each seen once would say nothing.
-    if pairs.data and pairs.data[0].x[0] > 2:
+    if pairs.data and pairs.data[0].x[0] > 1:
         _show(pairs, "pairs", choice)
 
 

@@ -68,6 +68,7 @@ def pick_answer(source: Selection) -> Answer | None:
 
 def _noted(source: Selection) -> Setting | None:
     target, prompts = noted_target(source)
+    target = target or (catalogue.DEFAULT_GPU_TARGET if source.key == PUBLISHED else None)
     comparison = comparison_of(source.runs)
     own = [setting for setting in comparison.settings if setting.target == target]
     return min(own, key=lambda s: (s.load != prompts, _lack(comparison, s)), default=None)
@@ -111,12 +112,13 @@ def show_answer(source: Selection, answer: Answer) -> None:
     show_plan(plan)
     if is_published([entry.cell for entry in comparison.at(verdict.setting)]):
         credit()
-    if not wording.rests_on_one_verdict(plan):
+    if not wording.rests_on_one_verdict(plan) and plan.outcome != "withheld":
         alone = f"For {wording.load_name(verdict.setting)} alone:"
         text.fine(" ".join([alone, verdict.sentence, *verdict.notes]))
     if warnings := comparison.warnings(verdict.setting):
         text.notice("\n".join(warnings), "warning")
-    show_correctness(comparison, verdict.setting, source)
+    if source.key != PUBLISHED:
+        show_correctness(comparison, verdict.setting, source)
 
 
 def show_correctness(comparison: Comparison, setting: Setting, source: Selection) -> None:

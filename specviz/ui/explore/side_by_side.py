@@ -70,7 +70,12 @@ def in_view() -> bool:
         choose(next(iter(_races()), EXAMPLES) if several else None)
 
     st.segmented_control(
-        "View", [_ONE, _SEVERAL], required=True, key="explore_view", on_change=switched
+        "View",
+        [_ONE, _SEVERAL],
+        required=True,
+        key="explore_view",
+        on_change=switched,
+        label_visibility="collapsed",
     )
     return bool(st.session_state[_SHOWN])
 

@@ -20,7 +20,7 @@ from specviz.ui import address, shell, text
 from specviz.ui.sources import held_uploads
 
 _BY_DEFAULT = "default_run"
-_OF_ONE_RUN = ("step", "thread", "phase", "operators")
+_OF_ONE_RUN = ("thread", "phase", "operators")
 
 
 @dataclass(frozen=True)
