@@ -1,5 +1,5 @@
 # vLLM's official image, with specviz added and none of its own packages changed.
-# See docs/deploy.md. For NVIDIA GPUs: --build-arg VLLM_IMAGE=vllm/vllm-openai:TAG
+# See docs/setup.md. For NVIDIA GPUs: --build-arg VLLM_IMAGE=vllm/vllm-openai:TAG
 ARG VLLM_IMAGE=vllm/vllm-openai-rocm:latest
 FROM ${VLLM_IMAGE}
 

@@ -9,7 +9,7 @@ VLLM_PYTHON = $$($(BIN)/python -c "from specviz.engine.installation import requi
 ENGINE ?= --model HuggingFaceTB/SmolLM2-135M-Instruct --method eagle3 -n 4 \
 	--draft .cache/lab/test/eagle3 -- --dtype float32 --max-model-len 512
 
-.PHONY: run setup setup-dev test test-quick test-vllm test-all lint gpu-check bench lab examples
+.PHONY: run setup setup-dev test test-quick test-vllm test-all lint gpu-check bench lab examples pictures
 
 run: setup
 	$(BIN)/specviz app $(ARGS)
@@ -63,3 +63,6 @@ lab: setup
 examples: lab
 	$(BIN)/python -m scripts.record_examples
 	$(BIN)/python -m scripts.record_watch
+
+pictures: setup-dev
+	$(BIN)/python -m scripts.pictures

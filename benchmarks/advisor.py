@@ -1,6 +1,6 @@
 """Scores the advisor on a results table: it is shown each line's smallest and largest N only.
 
-python benchmarks/advisor.py RESULTS.csv
+python -m benchmarks.advisor specviz/published.csv
 """
 
 from __future__ import annotations

@@ -58,7 +58,8 @@ def _answer(page: Page, engine_url: str) -> list[float]:
     page.evaluate(_WATCH)
     page.get_by_test_id("stChatInputTextArea").fill(PROMPT)
     page.keyboard.press("Enter")
-    page.get_by_text("Follow up", exact=True).wait_for()
+    page.get_by_role("button", name="Cancel answer").wait_for()
+    page.get_by_role("button", name="Cancel answer").wait_for(state="detached")
     seen_ms: list[float] = page.evaluate("seen")
     return seen_ms
 

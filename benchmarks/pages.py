@@ -33,7 +33,9 @@ from specviz.trace.file import write_trace
 from specviz.trace.model import Trace
 from specviz.ui.shell import PAGES
 
-FIRST_PAINT_MS, INTERACTION_MS, READING_MS = 2000, 300, 1000
+INTERACTION_MS, READING_MS = 300, 1000
+# A page's first figure may take this many times bare Streamlit's, on a first and a second visit.
+ALLOWED = (1.2, 1.5)
 BASELINE = "1.7b-baseline.specviz"
 ANSWER, TOKENS, PLOT = ".sv-headline", ".answer .token", ".js-plotly-plot .cartesianlayer .xtick"
 
@@ -66,7 +68,7 @@ VISITS = {
     ),
     "learn": Visit(".learn .lede", (Interaction("next step", '[data-turn="1"]', ".pager"),)),
     "acceptance": Visit(
-        PLOT, (_tab("Slices", "acceptance_time"), _tab("Worst requests", "acceptance_requests"))
+        PLOT, (_tab("Slices", "acceptance_time"), _tab("Rejected tokens", "acceptance_kind"))
     ),
     "compare": Visit(
         PLOT,
@@ -75,6 +77,7 @@ VISITS = {
     "profile": Visit(
         PLOT, (_tab("Growth", "profile_growth"), _tab("Slowest steps", "profile_slowest"))
     ),
+    "watch": Visit(PLOT, (_tab("Speed and load", "watch_step_ms"),)),
     "traces": Visit(
         ".sv-diagnosis",
         (Interaction("another run", "[data-testid=stRadio] label >> nth=2", ".sv-entry"),),
@@ -134,7 +137,10 @@ def _row(what: str, ms: float, target_ms: int | None) -> list[str]:
     return [what, f"{ms:,.0f} ms", *verdict]
 
 
-def _visit(browser: Browser, url: str, title: str, visit: Visit) -> Iterator[list[str]]:
+def _visit(
+    browser: Browser, url: str, title: str, visit: Visit, bare_ms: list[float]
+) -> Iterator[list[str]]:
+    """The first page to be visited is bare Streamlit, which fills `bare_ms` for the others."""
     with new_visitor(browser) as page:
         first = _first_paint_ms(page, url, visit.figure)
         page.wait_for_timeout(READING_MS)
@@ -142,18 +148,20 @@ def _visit(browser: Browser, url: str, title: str, visit: Visit) -> Iterator[lis
             yield _row(f"{title}: {one.name}", _interaction_ms(page, one), INTERACTION_MS)
         page.goto("about:blank")
         again = _first_paint_ms(page, url, visit.figure)
-    for when, (answer_ms, figure_ms) in (("", first), (", again", again)):
-        yield _row(f"{title}: first paint{when}", answer_ms, FIRST_PAINT_MS)
-        yield _row(f"{title}: first figure{when}", figure_ms, None)
+    targets = [round(ms * times) for ms, times in zip(bare_ms, ALLOWED, strict=False)]
+    for place, (when, (answer_ms, figure_ms)) in enumerate((("", first), (", again", again))):
+        yield _row(f"{title}: first paint{when}", answer_ms, None)
+        yield _row(f"{title}: first figure{when}", figure_ms, targets[place] if targets else None)
+    bare_ms[:] = bare_ms or [first[1], again[1]]
 
 
-def _for_scale(browser: Browser, folder: Path) -> Iterator[list[str]]:
+def _for_scale(browser: Browser, folder: Path, bare_ms: list[float]) -> Iterator[list[str]]:
     """What is spent before the size of a trace, or specviz itself, has any part in it."""
     (script := folder / "bare.py").write_text(_BARE_APP)
     with running_script(script) as app:
-        yield from _visit(browser, app.url, "Streamlit alone", Visit(PLOT, ()))
+        yield from _visit(browser, app.url, "Streamlit alone", Visit(PLOT, ()), bare_ms)
     with running_app() as app:
-        yield from _visit(browser, app.url, "A small example", Visit(TOKENS, ()))
+        yield from _visit(browser, app.url, "A fresh install", Visit(TOKENS, ()), bare_ms)
 
 
 def main() -> None:
@@ -168,12 +176,14 @@ def main() -> None:
         for trace, file in zip(large_runs(options.rounds), files, strict=True):
             write_trace(trace, file)
         with chromium() as browser:
-            rows = [] if options.pages else list(_for_scale(browser, Path(folder)))
+            bare_ms: list[float] = []
+            rows = list(_for_scale(browser, Path(folder), bare_ms))
             with running_app(*files) as app:
                 rows.append(_row("Starting the app on both runs", app.start_s * 1e3, None))
                 for name in options.pages or PAGES:
                     url = f"{app.url}/{'' if name == next(iter(PAGES)) else name}?run=opened/1"
-                    rows += _visit(browser, url, PAGES[name][0], VISITS[name])
+                    url += "&data=opened/1" if name == "watch" else ""
+                    rows += _visit(browser, url, PAGES[name][0], VISITS[name], bare_ms)
     print_table([f"On {options.rounds:,} rounds", "Time", "Target", "Result"], rows)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import colorsys
 import html
 import re
 import textwrap
@@ -24,6 +25,7 @@ TITLE_PX = 68
 
 _SOURCE_CHARACTERS, _LINE_PX, _AXIS_PX = 82, 15, 52
 _GUIDE_CHARACTERS, _GUIDE_LINE_PX, _RIGHT_PX = 104, 17, 12
+_LEAST_PLOT_PX, _LABEL_PX = 250, 6.6
 _AXIS = {"gridcolor": GRID, "linecolor": GRID, "zeroline": False, "automargin": True}
 # Streamlit replaces a template's text colour with that of its theme, and keeps the layout's own.
 _TEMPLATE = {
@@ -63,6 +65,13 @@ def method_colour(method: str | None, opacity: float = 1) -> str:
 def faded(colour: str, opacity: float) -> str:
     red, green, blue = bytes.fromhex(colour.removeprefix("#"))
     return colour if opacity == 1 else f"rgba({red}, {green}, {blue}, {opacity})"
+
+
+def turned(colour: str, turn: float) -> str:
+    """Return the colour with its hue moved by this part of the circle."""
+    hue, lightness, saturation = colorsys.rgb_to_hls(*(v / 255 for v in bytes.fromhex(colour[1:])))
+    parts = colorsys.hls_to_rgb((hue + turn) % 1, lightness, saturation)
+    return "#" + bytes(round(255 * part) for part in parts).hex() if turn else colour
 
 
 def label_colour(background: str) -> str:
@@ -156,6 +165,28 @@ def add_source(
     # Left to itself, Plotly sinks the axis title to the foot of the margin, onto the source line.
     layout.xaxis.title.standoff, layout.yaxis.title.standoff = 10, 16
     return figure
+
+
+def take_source(layout: dict[str, Any]) -> str:
+    """Take the source line, and its room, out of a figure's layout, and return it as text."""
+    notes = layout.get("annotations", [])
+    source = next((note for note in notes if note.get("name") == "source"), None)
+    if source is None:
+        return ""
+    layout["annotations"] = [note for note in notes if note is not source]
+    lines = source["text"].split("<br>")
+    room = _LINE_PX * len(lines) + 6
+    layout["margin"]["b"] = max(0, layout["margin"].get("b", 0) - room)
+    layout["height"] -= room
+    return html.unescape(" ".join(lines))
+
+
+def least_width(layout: dict[str, Any]) -> float:
+    """Return the pixels that a figure needs. Row labels and the columns beside it do not shrink."""
+    labels = layout.get("yaxis", {}).get("ticktext") or [""]
+    lines = (re.sub("<[^>]*>", "", line) for label in labels for line in str(label).split("<br>"))
+    sides = sum(layout["margin"].get(side, 0) for side in "lr")
+    return float(_LEAST_PLOT_PX + sides + _LABEL_PX * max(map(len, lines)))
 
 
 def _xs(trace: Any) -> Iterable[object]:

@@ -52,10 +52,11 @@ def test_r25_a_dead_engine_among_its_peers():
     assert passes("R25", log(*[[2.5] * 3] * 3, [2.45] * 3))
 
 
-def test_r26_a_restart_is_noted_and_shown_to_have_cured_a_collapse():
+def test_r26_a_restart_is_noted_and_shown_to_have_cured_a_collapse(tmp_path):
     text = start_lines(n=2) + lines([2.5] * 5 + [1.0] * 5)
     text += start_lines(n=2).replace("09:00:00", "09:09:00")
-    runs = parse_file((text + lines([2.5] * 5, first_s=600)).encode(), "server.log")
+    runs = tmp_path / "server.log"
+    runs.write_text(text + lines([2.5] * 5, first_s=600))
     assert found("R26", runs).severity == "info"
     assert "After the restart at line" in found("R24", runs).evidence
     assert found("R26", log([2.5] * 5)) is None

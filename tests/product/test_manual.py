@@ -20,7 +20,8 @@ from specviz.cli import options as shared
 from specviz.engine.spec import make_spec
 from tests.imports import made
 
-PAGES = [ROOT / "README.md", ROOT / "traces" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / name / "README.md" for name in (".", "traces", "lab", "gpu_check")]
+PAGES += sorted(ROOT.glob("docs/*.md"))
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 INDENTED = re.compile(r"(?<=\n\n)(?: {4}.*\n)+")
 
@@ -93,7 +94,7 @@ def test_a_command_of_the_manual_works(words, desk, monkeypatch, capsys):
     name = words[0] if words and words[0] in cli.COMMANDS else "app"
     if name == "sweep" and {"--model", "plan.yaml"} & set(words):
         words[1:1] = ["--dry-run", "--skip-checks"]
-    elif name in ("app", "record", "serve", "doctor", "sweep"):
+    elif name in ("app", "record", "serve", "doctor", "sweep", "watch"):
         monkeypatch.setattr(importlib.import_module(f"specviz.cli.{name}"), "run", settings_only)
     code = cli.main(words)
     said = capsys.readouterr()
@@ -104,7 +105,7 @@ def test_a_command_of_the_manual_works(words, desk, monkeypatch, capsys):
 @pytest.mark.engine
 @pytest.mark.matrix
 def test_the_recording_command_for_a_cpu_works_as_written(desk, monkeypatch):
-    (words,) = [c.values[0] for c in commands("specviz", "record") if c.id.startswith("cli")]
+    (words,) = [c.values[0] for c in commands("specviz", "record") if c.id.startswith("scripting")]
     monkeypatch.chdir(desk)
     (desk / "run.specviz").rename(desk / "kept.specviz")
     assert cli.main(["record", *words]) == 0

@@ -197,8 +197,12 @@ def family(curves: Sequence[Curve], chosen: Curve) -> list[Curve]:
 
 
 def nearest_of_each_method(curves: Sequence[Curve], chosen: Curve) -> list[Curve]:
-    """Return one curve for each method: the one whose N is closest to `chosen`'s."""
+    """Return one curve for each method: that of `chosen`'s prompts, with the closest N."""
     nearest: dict[tuple[str, str | None], Curve] = {}
-    for curve in sorted(curves, key=lambda c: (c is not chosen, abs(c.n - chosen.n), -c.n)):
+
+    def distance(curve: Curve) -> tuple[int, ...]:
+        return curve is not chosen, curve.asked != chosen.asked, abs(curve.n - chosen.n), -curve.n
+
+    for curve in sorted(curves, key=distance):
         nearest.setdefault((curve.method, curve.drafter), curve)
     return [curve for curve in curves if nearest[curve.method, curve.drafter] is curve]

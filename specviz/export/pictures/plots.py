@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import json
 import re
 from typing import Any, NamedTuple
@@ -17,8 +16,6 @@ from specviz.figures import theme
 from specviz.figures.parts import PAGE_INK
 
 _ONLY_ON_A_PAGE = re.compile(r"(?:^|(?<=[.;] ))(?:click|hover|drag|scroll)\b[^.]*\.?", re.I)
-_SOURCE_LINE_PX, _SOURCE_GAP_PX = 15, 6
-_LEAST_PLOT_PX, _LABEL_PX = 250, 6.6
 _NARROW_PX, _LEGEND_ROW_PX = 600, 30
 _MOST_STRETCH = 1.7
 
@@ -46,34 +43,13 @@ def bare(plot: Plot, palette: Palette) -> Bare:
     for trace in figure["data"]:
         # WebGL would become a bitmap inside the SVG.
         trace["type"] = trace.get("type", "scatter").removesuffix("gl")
-    source = _take_source(layout)
+    source = theme.take_source(layout)
     names = " · ".join(
         name for name in plot.names if name and not re.search(re.escape(name) + r"\b", source)
     )
     caption = ". ".join(filter(None, [names, source]))
     guide = _ONLY_ON_A_PAGE.sub("", plot.meta.get("guide", "")).strip()
     return Bare(figure, plot.meta.get("title", ""), re.sub(";$", ".", guide), caption)
-
-
-def _take_source(layout: dict[str, Any]) -> str:
-    notes = layout.get("annotations", [])
-    source = next((note for note in notes if note.get("name") == "source"), None)
-    if source is None:
-        return ""
-    notes.remove(source)
-    lines = source["text"].split("<br>")
-    room = _SOURCE_LINE_PX * len(lines) + _SOURCE_GAP_PX
-    layout["margin"]["b"] = max(0, layout["margin"].get("b", 0) - room)
-    layout["height"] -= room
-    return html.unescape(" ".join(lines))
-
-
-def _least_width(layout: dict[str, Any]) -> float:
-    """Row labels and the columns beside a plot do not shrink with it."""
-    labels = layout.get("yaxis", {}).get("ticktext") or [""]
-    lines = (re.sub("<[^>]*>", "", line) for label in labels for line in str(label).split("<br>"))
-    sides = sum(layout["margin"].get(side, 0) for side in "lr")
-    return float(_LEAST_PLOT_PX + sides + _LABEL_PX * max(map(len, lines)))
 
 
 def _more_legend_rows(figure: dict[str, Any]) -> int:
@@ -86,7 +62,7 @@ async def plot_picture(page: Page, plot: Plot, options: Options) -> str:
     figure, title, guide, caption = bare(plot, options.palette)
     frame = Frame(options.canvas, options.palette, options.title or title, guide, [caption])
     height = figure["layout"]["height"]
-    scale = min(1, frame.width / _least_width(figure["layout"]))
+    scale = min(1, frame.width / theme.least_width(figure["layout"]))
     if frame.width < _NARROW_PX:
         height += _LEGEND_ROW_PX * _more_legend_rows(figure)
     if frame.height:

@@ -68,10 +68,14 @@ def throughput_against_user_speed(comparison: Comparison, setting: Setting) -> g
     guide = "Up and to the right is better. The number at a mark is the requests in flight."
     figure = theme.new_figure(title, guide, 360, showlegend=True)
     shown = [entry for line in lines for entry in line]
+    # Only the outermost mark of each load is numbered, since the others lie close to it.
+    by_speed = sorted(shown, key=lambda entry: entry.throughput or 0)
+    numbered = {entry.cell.setting.concurrency: entry for entry in by_speed}.values()
     for line in lines:
+        labels = [str(e.cell.setting.concurrency) if e in numbered else "" for e in line]
         figure.add_scatter(
             x=[entry.cell.user_tok_s for entry in line], y=[entry.throughput for entry in line],
-            text=[str(entry.cell.setting.concurrency) for entry in line], cliponaxis=False,
+            text=labels, cliponaxis=False,
             textposition="top right", mode="lines+markers+text", **_look(line, shown),
         )  # fmt: skip
     timed = all(entry.cell.mean("tpot_ms") for entry in shown)
@@ -83,11 +87,9 @@ def throughput_against_user_speed(comparison: Comparison, setting: Setting) -> g
 
 def _look(line: list[JudgedCell], among: list[JudgedCell]) -> dict[str, Any]:
     first = line[0]
-    colour = theme.method_colour(first.cell.method)
-    return {
+    kin = list(dict.fromkeys(e.cell.label for e in among if e.cell.method == first.cell.method))
+    return style.line_of_n(theme.method_colour(first.cell.method), kin.index(first.cell.label)) | {
         "name": style.legend_name(first, first.cell.label),
-        "line": {"color": colour, "width": 2, "dash": "dot" if first.cell.demonstration else None},
-        "marker": {"size": 9, "symbol": style.symbol(first, among, by_n=True)},
         "hovertext": list(map(style.hover, line)),
         "hoverinfo": "text",
     }

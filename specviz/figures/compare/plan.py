@@ -114,7 +114,7 @@ def plan_by_load(comparison: Comparison, setting: Setting, goals: Goals = NO_GOA
     for place, n in enumerate(ns):
         found = {load: at[n] for load, at in candidate.options.items() if n in at and at[n].entry}
         entries += [option.entry for option in found.values() if option.entry]
-        colour = theme.method_colour(candidate.cell.method, 0.45 + 0.55 * (place + 1) / len(ns))
+        colour = theme.method_colour(candidate.cell.method)
         figure.add_scatter(
             x=[names[load] for load in found], y=[option.gain for option in found.values()],
             name=f"N={n}", mode="lines+markers", hovertemplate=f"N={n}: %{{y:.2f}}×<extra></extra>",

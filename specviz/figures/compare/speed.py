@@ -154,14 +154,12 @@ def _prediction(figure: go.Figure, advice: Advice, family: str) -> None:
         ],
     )  # fmt: skip
     if advice.next_n in advice.predicted:
-        # Each label hangs lower than the last, since the lines often run close together.
-        side = 1 if advice.next_n <= len(every) / 2 else -1
-        drop = 46 + 20 * len(figure.layout.annotations)
-        figure.add_annotation(
-            x=advice.next_n, y=advice.predicted[advice.next_n], ax=30 * side, ay=drop,
-            text=f"run next: {theme.plain(family)}, N={advice.next_n}",
-            xanchor="left" if side > 0 else "right",
-            font={"color": colour, "size": 12}, arrowcolor=colour, arrowwidth=1, standoff=4,
+        # A ring and one legend entry, since labels would overprint where the lines run close.
+        figure.add_scatter(
+            name="run next", legendgroup="run next", legendrank=2000, mode="markers",
+            showlegend=all(one.name != "run next" for one in figure.data), hoverinfo="skip",
+            x=[advice.next_n], y=[advice.predicted[advice.next_n]],
+            marker={"symbol": "circle-open", "size": 18, "color": theme.INK, "line_width": 1.5},
         )  # fmt: skip
 
 

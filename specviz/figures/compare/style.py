@@ -18,6 +18,7 @@ NO_SPEEDUP = (
     "target, prompts, sampling, concurrency and hardware, and output that agrees."
 )
 _DASHES = ("solid", "dot", "dashdot", "longdash", "longdashdot")
+_HUE_TURNS = (0, 0.09, -0.09, 0.18, -0.18, 0.27)
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "star", "triangle-down")
 
 
@@ -71,18 +72,15 @@ def hover(entry: JudgedCell) -> str:
     return "<br>".join(theme.plain(line) for line in lines if line)
 
 
-def symbol(entry: JudgedCell, among: Sequence[JudgedCell], by_n: bool = False) -> str:
-    """A method has one colour, so its variants, and with `by_n` its N, differ in shape."""
-
-    def name(one: JudgedCell) -> str:
-        return one.cell.label if by_n else one.cell.family
-
-    kin = list(dict.fromkeys(name(e) for e in among if e.cell.method == entry.cell.method))
-    return _SYMBOLS[kin.index(name(entry)) % len(_SYMBOLS)]
+def symbol(entry: JudgedCell, among: Sequence[JudgedCell]) -> str:
+    """A method has one colour, so its variants differ in shape."""
+    kin = list(dict.fromkeys(e.cell.family for e in among if e.cell.method == entry.cell.method))
+    return _SYMBOLS[kin.index(entry.cell.family) % len(_SYMBOLS)]
 
 
 def line_of_n(colour: str, place: int) -> dict[str, Any]:
-    """Return the line and marks of one N among several of a method, which share a colour."""
+    """Return the line and marks of one N among several of a method. The first has its colour."""
+    colour = theme.turned(colour, _HUE_TURNS[place % len(_HUE_TURNS)])
     return {
         "line": {"color": colour, "width": 2, "dash": _DASHES[place % len(_DASHES)]},
         "marker": {"size": 9, "symbol": _SYMBOLS[place % len(_SYMBOLS)], "color": colour},

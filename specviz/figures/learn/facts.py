@@ -1,4 +1,14 @@
-"""What the explainer takes from the catalogue and from published sources."""
+"""What the explainer takes from the catalogue and from published sources.
+
+Its statements were checked in vLLM 0.35:
+
+- Rejection sampling, with sampled and greedy drafts: v1/sample/rejection_sampler.py (0.32) and
+  v1/worker/gpu/spec_decode/rejection_sampler_utils.py. It shows `standard`, not `block`.
+- Drafts are greedy by default: config/speculative.py.
+- The methods: mimo_mtp.py, gemma4_mtp.py, llama_eagle3.py and qwen3_dflash.py in
+  model_executor/models/, and v1/worker/gpu/spec_decode/dspark/speculator.py; and the abstracts of
+  arXiv 2503.01840 (EAGLE-3) and 2602.06036 (DFlash).
+"""
 
 from __future__ import annotations
 

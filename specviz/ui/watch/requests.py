@@ -26,7 +26,7 @@ from specviz.ui.sources import runs
 from specviz.ui.watch.source import Shown
 
 _MOST_FILES, _LISTED, _EXPORTED = 12, 10, 200
-_ANY_LABEL = ""
+_ANY_LABEL = "*"
 
 
 def _span(shown: Shown) -> tuple[float, float, str]:
@@ -82,7 +82,9 @@ def show_requests(shown: Shown) -> None:
     text.section(f"The worst drafted requests {when}", "Click a point above to see another time.")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         labels = [_ANY_LABEL, *sorted({one.label for one in found})]
-        label = address.select("Label", "label", labels, "watch_label", None, lambda v: v or "Any")
+        incidents = health_of(shown.view.series).incidents
+        blamed = incidents[-1].label if incidents and not address.get("at") else None
+        label = address.select("Label", "label", labels, "watch_label", blamed, _worded)
         worst = worst_of((one for one in found if label in (_ANY_LABEL, one.label)), _EXPORTED)
         _downloads(worst)
     for place, one in enumerate(worst[:_LISTED]):
@@ -96,6 +98,10 @@ def show_requests(shown: Shown) -> None:
                 request_id,
             ]
             text.fine(" · ".join(filter(None, [*facts, prompt_text(one.trace, one.request)])))
+
+
+def _worded(label: str) -> str:
+    return "Any" if label == _ANY_LABEL else label
 
 
 def _downloads(chosen: Sequence[Chosen]) -> None:
