@@ -11,6 +11,7 @@ from specviz.errors import InputError
 from specviz.figures.measures import measure_rows
 from specviz.metrics import provenance
 from specviz.metrics.summary import summarise
+from specviz.series import is_watch
 from specviz.trace.file import is_trace, read_trace
 from specviz.trace.model import Trace
 
@@ -55,7 +56,7 @@ def print_summary(trace: Trace, as_json: bool) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    if str(options.file) != "-" and options.file.is_dir():
+    if str(options.file) != "-" and options.file.is_dir() and not is_watch(options.file):
         raise InputError(
             f"{options.file} is a folder. Name a file in it, or for a whole sweep use "
             f"specviz compare {options.file}"

@@ -7,7 +7,8 @@ from pathlib import Path
 from specviz import paths
 from specviz.library import cache, store
 from specviz.library.saved_runs import ListedTrace
-from specviz.series.folder import STATE, is_watch, kept_traces
+from specviz.series import is_watch
+from specviz.series.folder import STATE, kept_traces
 
 _KEPT = "kept/"
 

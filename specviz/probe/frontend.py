@@ -68,12 +68,14 @@ class Probe:
         # later; those are started when a reader next asks for the status.
         if scope["type"] == "lifespan" or scope["path"].endswith(f"{wire.ROUTE}/status"):
             try:
-                if scope["type"] == "lifespan":
-                    self._labeller.install(scope["app"].state.engine_client)
+                engine_client = scope["app"].state.engine_client
                 async with self._starting:
-                    await self._start_new_engines(scope["app"].state.engine_client.engine_core)
+                    await self._start_new_engines(engine_client.engine_core)
+                # Last, so that a vLLM whose requests cannot be labelled is still recorded.
+                if scope["type"] == "lifespan":
+                    self._labeller.install(engine_client)
             except Exception:
-                logger.exception("specviz: the probe could not start; serving goes on without it.")
+                logger.exception("specviz: part of the probe could not start; serving goes on.")
         self._labeller.enter(scope)
         await self._routes(scope, receive, send)
 

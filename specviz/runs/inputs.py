@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from specviz.errors import InputError
 from specviz.importers.imported import Imported
 from specviz.runs.files import STDIN, Content, open_file
-from specviz.series import WATCH_STATE
+from specviz.series import WATCH_STATE, is_watch
 from specviz.trace.file import SUFFIX
 from specviz.trace.model import Trace
 
@@ -100,7 +100,7 @@ def traces_in(folder: Path) -> list[Path]:
 
 
 def _held_by(folder: Path) -> list[Path]:
-    return [folder / WATCH_STATE] if (folder / WATCH_STATE).is_file() else traces_in(folder)
+    return [folder / WATCH_STATE] if is_watch(folder) else traces_in(folder)
 
 
 def files_in(paths: Iterable[Path]) -> list[Path]:

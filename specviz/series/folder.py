@@ -15,7 +15,7 @@ from typing import Any, Literal, NamedTuple
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from specviz.errors import InputError, describe_invalid
 from specviz.series import WATCH_STATE
@@ -27,6 +27,7 @@ JOURNAL = ".journal.jsonl"
 REQUESTS = "requests"
 COLUMNS = {"windows": WINDOW_COLUMNS, "slices": SLICE_COLUMNS}
 HEADLINE = ("model", "method", "draft_model", "num_speculative_tokens", "resolved")
+_EVENTS = TypeAdapter(list[Event])
 _NAMES = ("engine", "by", "value")
 
 # One moment's rows for each of COLUMNS, and its events.
@@ -91,10 +92,6 @@ class Watched(NamedTuple):
     series: Series
 
 
-def is_watch(path: Path) -> bool:
-    return (path / STATE).is_file()
-
-
 def read_state(folder: Path) -> WatchState:
     try:
         return WatchState.model_validate_json((folder / STATE).read_bytes())
@@ -141,7 +138,11 @@ def _read_part(folder: Path, start: int, name: str) -> pa.Table | None:
         # The disk budget has taken it.
         return None
     except (pa.ArrowException, OSError, TypeError) as error:
-        raise InputError(f"{folder}/{start}.* is damaged ({error}). Move it out.") from None
+        raise _damaged(f"{folder}/{start}.*", error) from None
+
+
+def _damaged(what: object, error: Exception) -> InputError:
+    return InputError(f"{what} is damaged ({str(error)[:200]}). Move that file out of the watch.")
 
 
 def _frame(tables: Sequence[pa.Table], name: str, servers: Sequence[str] | None) -> pd.DataFrame:
@@ -171,12 +172,12 @@ def _series(folder: Path, servers: Sequence[str] | None, starts: Sequence[int]) 
     tables = [
         table for start in starts if (table := _read_part(folder, start, "windows")) is not None
     ]
-    events: list[Event] = []
-    for table in tables:
-        for fields in json.loads((table.schema.metadata or {}).get(b"events", "[]")):
-            event = Event(*fields)
-            if servers is None or event.server in ("", *servers):
-                events.append(event)
+    try:
+        listed = ((table.schema.metadata or {}).get(b"events", "[]") for table in tables)
+        every = [event for text in listed for event in _EVENTS.validate_json(text)]
+    except ValidationError as error:
+        raise _damaged(f"An event in {folder}", error) from None
+    events = [event for event in every if servers is None or event.server in ("", *servers)]
     windows = _frame(tables, "windows", servers)
     in_tokens = bool(windows["timed_steps"].notna().any())
     return Series(windows, "utc", events, partial(read_slices, folder, servers), in_tokens)

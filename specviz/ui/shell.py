@@ -9,7 +9,7 @@ import streamlit as st
 from specviz import paths
 from specviz.engine.workbench import Workbench
 from specviz.library import cache
-from specviz.series import WATCH_STATE
+from specviz.series import is_watch
 from specviz.ui import sign_in
 from specviz.ui.text import script, showing_errors
 
@@ -57,7 +57,7 @@ def _first_page() -> str | None:
     opened = paths.opened_files()
     if not opened or not opened[0].exists() or cache.holds_trace(opened[0]):
         return None
-    if (opened[0] / WATCH_STATE).is_file():
+    if is_watch(opened[0]):
         return "watch"
     lone_file = len(opened) == 1 and opened[0].is_file()
     return "traces" if lone_file and isinstance(cache.content(opened[0]), list) else "compare"

@@ -194,7 +194,8 @@ def start_server(engines, then=lambda: None):
 
     async def run():
         probe = frontend.Probe(app)
-        scope = {"app": Fields(state=Fields(engine_client=Fields(engine_core=engines)))}
+        client = Fields(engine_core=engines, add_request=None)
+        scope = {"app": Fields(state=Fields(engine_client=client))}
         await probe(scope | {"type": "lifespan"}, None, None)
         then()
         await probe(scope | {"type": "http", "path": f"{wire.ROUTE}/status"}, None, None)

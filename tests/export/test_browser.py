@@ -1,6 +1,7 @@
 """Exported files in Chromium with the network off, and the pictures that it draws."""
 
 import io
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -117,3 +118,23 @@ def test_a_gif_shows_the_draft_and_then_the_verdict_of_each_chosen_round(chromiu
     first = gif.convert("RGB")
     gif.seek(1)
     assert ImageChops.difference(first, gif.convert("RGB")).getbbox()
+
+
+@pytest.mark.parametrize("figure", ["tokens", "losses-by-kind"])
+def test_a_pdf_is_one_page_of_the_slides_size_under_its_title(figure, tmp_path):
+    path = tmp_path / "slide.pdf"
+    specviz.save(example("eagle3"), path, figure=figure, title="Words <b>are hard")
+    data = path.read_bytes()
+    assert len(re.findall(rb"/Type /Page\b", data)) == 1
+    width, height = map(float, re.search(rb"/MediaBox \[0 0 ([\d.]+) ([\d.]+)\]", data).groups())
+    assert (width, height) == pytest.approx((960, 540), abs=1)
+    assert b"/Title (Words <b>are hard)" in data
+    assert b"/Subtype /Image" not in data
+
+
+def test_a_presented_chart_grows_with_the_screen(page, tmp_path):
+    specviz.save(example("eagle3"), tmp_path / "chart.html", figure="losses-by-kind", title="Why")
+    page.set_viewport_size({"width": 1920, "height": 1080})
+    page.goto(f"{(tmp_path / 'chart.html').as_uri()}#present")
+    expect(page.locator("#headline")).to_have_text("Why")
+    assert page.locator(".ytick text").first.bounding_box()["height"] >= 22

@@ -73,3 +73,32 @@ def test_no_json_key_is_lost(command, monkeypatch):
 @pytest.mark.matrix
 def test_no_json_key_of_doctor_is_lost():
     assert lost_keys("doctor", printed_json("doctor")) == set()
+
+
+# Version 2 of sweeps and journals came with version 1 of watches.
+SECOND = SAVED.with_name("format-2")
+
+
+def test_a_sweep_of_format_2_gives_its_confirmed_plan():
+    assert (sweeps.status(SECOND / "sweep").done, sweeps.status(SECOND / "sweep").total) == (24, 24)
+    loads = specviz.compare(SECOND / "sweep").loads
+    assert loads["num_speculative_tokens"].tolist() == [8, 8]
+    assert loads["speedup"].round(2).tolist() == [1.92, 1.34]
+    assert [round(one["gain"], 2) for one in loads["confirmation"]] == [1.92, 1.33]
+
+
+def test_a_journal_of_format_2_opens_whole():
+    trace = specviz.load(SECOND / "killed.specviz.journal")
+    assert [len(ids) for ids in trace.requests["output_token_ids"]] == [16, 16]
+    assert trace.rounds["emitted"].sum() == 32
+    assert specviz.summary(trace)["accepted"] == trace.header.server_counters.accepted > 0
+
+
+def test_a_watch_of_format_1_keeps_its_windows_labels_and_requests(tmp_path):
+    assert specviz.summary(SECOND / "watch")["rounds"] == 7020
+    evidence = specviz.diagnose(SECOND / "watch").findings.set_index("rule")["evidence"]["R24"]
+    assert "was 2.54, and then 1.50" in evidence
+    assert "“stories”" in evidence
+    specviz.save(SECOND / "watch", tmp_path / "a.prompts.jsonl", category="stories", worst=7)
+    assert len((tmp_path / "a.prompts.jsonl").read_text().splitlines()) == 7
+    assert specviz.summary(SECOND / "killed-watch")["rounds"] > 0

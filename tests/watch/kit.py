@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from prometheus_client.parser import text_string_to_metric_families
 
 from specviz.engine.launch import free_port
-from specviz.series.folder import is_watch, read_series
+from specviz.series import is_watch
+from specviz.series.folder import read_series
 
 PATIENCE_S = 180
 

@@ -21,6 +21,7 @@ from specviz.engine.watch.server import FollowedServer, name_of
 from specviz.errors import InputError, SpecvizError
 from specviz.metrics.provenance import run_label
 from specviz.series import folder as layout
+from specviz.series import is_watch
 from specviz.series.folder import Moment, WatchedServer, WatchState
 from specviz.series.model import Event
 from specviz.series.writing import FolderWriter
@@ -42,7 +43,7 @@ class Settings:
 def _claimed(folder: Path) -> Iterator[None]:
     """The kernel frees the lock however the watcher dies."""
     used = folder.is_file() or any(folder.glob("[!.]*"))
-    if used and not layout.is_watch(folder):
+    if used and not is_watch(folder):
         raise InputError(f"{folder} holds something other than a watch. Name a new folder.")
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     try:
@@ -97,7 +98,7 @@ class Watcher:
 
     def _resume(self) -> WatchState:
         state = WatchState(interval_s=self._settings.interval_s)
-        if layout.is_watch(self._folder):
+        if is_watch(self._folder):
             state.servers = layout.read_state(self._folder).servers
             since_s = time.time() - _RECALLED_S
             for name, server in state.servers.items():
