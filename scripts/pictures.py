@@ -19,7 +19,7 @@ PICTURES = {
     "player": ("?run=example/1.7b-draft_model&request=6", 540),
     "losses": ("acceptance?data=examples&tab=Rejected+tokens", 770),
     "published": ("compare?data=published", 860),
-    "plan": ("compare?data=opened", 430),
+    "plan": ("compare?data=opened", 445),
     "watch": ("watch?data=example/watch", 660),
 }
 

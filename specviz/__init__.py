@@ -63,12 +63,13 @@ def compare(
 ) -> CompareResult:
     """What `specviz compare` says: what to serve, and the figures behind it.
 
-    `slo` holds limits as `--slo` takes them, such as "p99_tpot_ms=40".
+    `slo` holds limits as `--slo` takes them, such as "p99_tpot_ms=40". A sweep has its own.
     """
-    from specviz.analysis.compare.goals import Goals
+    from specviz.engine.sweep.goals import goals_for
     from specviz.results import CompareResult
 
-    return CompareResult.of(_runs(runs, labels), Goals.parse(slo, gpu_hour_price))
+    loaded = _runs(runs, labels)
+    return CompareResult.of(loaded, goals_for(loaded, slo, gpu_hour_price))
 
 
 def advise(runs: RunSet | Loadable, *, labels: Sequence[str] = ()) -> AdviceResult:
@@ -181,6 +182,7 @@ def save(
 
     from specviz import atomic
     from specviz.analysis.compare.goals import Goals
+    from specviz.engine.sweep.goals import goals_for
     from specviz.errors import InputError
     from specviz.export import formats
     from specviz.export.options import Options
@@ -191,11 +193,14 @@ def save(
     # A trace does not know its file, which may be this one.
     if output.is_file() and holds_trace(output):
         raise InputError(f"Writing to {output} would replace a trace. Choose another name.")
+    format_, runs = formats.format_for(format, output), _runs(traces)
     goals = Goals.parse(slo, gpu_hour_price)
+    if formats.shows_goals(format_):
+        goals = goals_for(runs, slo, gpu_hour_price)
     options = Options(
         figure, requests, rounds, setting, rows, size, theme, redact, goals, category, worst, title
     )
-    made = formats.make(formats.format_for(format, output), _runs(traces), options)
+    made = formats.make(format_, runs, options)
     formats.write(made, output)
     for warning in made.warnings:
         warnings.warn(warning, stacklevel=2)

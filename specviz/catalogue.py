@@ -98,12 +98,12 @@ class Target:
 
 def targets() -> list[Target]:
     """The GPU targets."""
-    return [_target(entry) for entry in _data()["gpu"]]
+    return list(_targets("gpu"))
 
 
 def cpu_targets() -> list[Target]:
     """Targets small enough for a machine with no GPU. The first is the default."""
-    return [_target(entry) for entry in _data()["cpu"]]
+    return list(_targets("cpu"))
 
 
 def oldest_vllm(method: str) -> tuple[int, ...]:
@@ -114,6 +114,11 @@ def oldest_vllm(method: str) -> tuple[int, ...]:
 @functools.cache
 def _data() -> dict[str, Any]:
     return tomllib.loads((PACKAGE / "catalogue.toml").read_text(encoding="utf-8"))
+
+
+@functools.cache
+def _targets(device: str) -> tuple[Target, ...]:
+    return tuple(_target(entry) for entry in _data()[device])
 
 
 def _target(entry: dict[str, Any]) -> Target:

@@ -15,6 +15,7 @@ from specviz.analysis.plan.serving import plans_for
 from specviz.cli.compare_report import print_regression, print_report
 from specviz.cli.output import print_json, warn
 from specviz.cli.summary import add_label_option
+from specviz.engine.sweep.goals import goals_for
 from specviz.errors import InputError
 from specviz.export.comparison_json import comparison_json
 from specviz.export.results_csv import results_csv
@@ -58,15 +59,18 @@ def add_goal_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--slo", action="append", metavar="NAME=MS",
         help="a limit on latency, such as p99_tpot_ms=40: mean, median or a percentile of ttft, "
-        "tpot, itl or e2el; repeatable",
+        "tpot, itl or e2el; repeatable; default: a sweep's own, which `none` lifts",
     )  # fmt: skip
     parser.add_argument(
         "--gpu-hour-price", metavar="PRICE", help="adds the cost of a million output tokens"
     )
 
 
-def goals_of(options: argparse.Namespace) -> Goals:
-    return Goals.parse(options.slo or (), options.gpu_hour_price)
+def goals_of(options: argparse.Namespace, runs: RunSet | None = None) -> Goals:
+    """Return the flags' limits and price. With `runs`, their sweep's own are the default."""
+    if runs is None:
+        return Goals.parse(options.slo or (), options.gpu_hour_price)
+    return goals_for(runs, options.slo, options.gpu_hour_price, lambda why: warn(f"specviz: {why}"))
 
 
 def _percent(given: str) -> float:
@@ -111,13 +115,15 @@ def write_report(runs: RunSet, goals: Goals, path: Path) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    goals, inputs = goals_of(options), [*options.files, *(options.reference or ())]
+    # A mistyped limit is refused before the files are read.
+    goals_of(options)
+    inputs = [*options.files, *(options.reference or ())]
     for path in filter(None, [options.output, options.report]):
         _check_output(path, inputs)
     if options.report and options.report.suffix.lower() not in _REPORT_FORMATS:
         raise InputError(f"A report is HTML or Markdown. End {options.report} in .html or .md.")
     comparison = load_comparison(options.files, options.labels)
-    regression = None
+    goals, regression = goals_of(options, comparison.runs), None
     if options.reference:
         for_speed = options.throughput_tolerance
         regression = against_reference(

@@ -75,7 +75,7 @@ def run(options: argparse.Namespace) -> int:
         tell("Reading")
         runs = load(options.files, options.labels)
         tell(f"Making {output or 'the export'}")
-        made = formats.make(format_, runs, _options(options, runs))
+        made = formats.make(format_, runs, _options(options, runs, format_))
         if output:
             formats.write(made, output)
     if not output:
@@ -104,7 +104,7 @@ def _check_output(output: Path | None, format_: str, inputs: Sequence[Path]) -> 
         raise InputError(f"Writing to {output} would replace a trace. Choose another name.")
 
 
-def _options(given: argparse.Namespace, runs: RunSet) -> Options:
+def _options(given: argparse.Namespace, runs: RunSet, format_: str) -> Options:
     count = len(runs.traces[0].tables["requests"]) if runs.traces else 0
     return Options(
         figure=given.figure,
@@ -115,7 +115,7 @@ def _options(given: argparse.Namespace, runs: RunSet) -> Options:
         size=given.size,
         theme=given.theme,
         redact=given.redact,
-        goals=goals_of(given),
+        goals=goals_of(given, runs if formats.shows_goals(format_) else None),
         category=given.category,
         worst=given.worst,
         title=given.title,
@@ -126,7 +126,7 @@ def _list(runs: RunSet, given: argparse.Namespace) -> None:
     if not runs:
         say("\n".join([registry.TOKENS, registry.RACE, *registry.FIGURES]))
         return
-    subject = Subject.of(runs, _options(given, runs))
+    subject = Subject.of(runs, _options(given, runs, "html"))
     print_table(registry.drawable(subject).items(), ["--figure", "Shows"])
     if subject.traces and given.request is None:
         prompts = subject.traces[0].tables["requests"]["prompt"]

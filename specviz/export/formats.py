@@ -206,6 +206,11 @@ def format_for(given: str | None, path: Path | None) -> str:
     return found
 
 
+def shows_goals(format_: str) -> bool:
+    """Whether limits and a price change what a format holds."""
+    return "goals" in FORMATS[format_].takes
+
+
 def make(format_: str, given: RunSet | Loadable, options: Options) -> Output:
     """Bad input is refused here, before any piece is read."""
     kind, unset = FORMATS[format_], Options()

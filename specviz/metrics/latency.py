@@ -73,10 +73,16 @@ def _mean_ms(seconds: np.ndarray) -> float | None:
     return ratio(1e3 * float(seconds.sum()), len(seconds))
 
 
+def _gaps_s(streams: Streams, among: np.ndarray) -> np.ndarray:
+    """Return the times between each request's chunks, for the requests that `among` marks."""
+    follows = np.repeat(among, streams.chunks)
+    follows[(streams.chunks.cumsum() - streams.chunks)[streams.chunks > 0]] = False
+    return np.compress(follows[1:], np.diff(streams.chunk_s))
+
+
 def is_buffered(streams: Streams) -> bool:
     """Whether most chunks reached the client together with the chunk before."""
-    owners = np.repeat(np.arange(len(streams.chunks)), streams.chunks)
-    gaps_s = np.diff(streams.chunk_s)[np.diff(owners) == 0]
+    gaps_s = _gaps_s(streams, streams.chunks > 0)
     return len(gaps_s) >= _FEWEST_GAPS and bool((gaps_s < BUNCHED_S).mean() >= _BUNCHED_SHARE)
 
 
@@ -117,15 +123,13 @@ def request_times(streams: Streams) -> RequestTimes | None:
         return None
     ttft_s = first_s - sent_s
     tpot_s = (last_s - first_s) / np.where(tokens > 1, tokens - 1, np.nan)
-    owners = np.repeat(np.arange(len(streams.chunks)), streams.chunks)
-    gaps_s = np.diff(streams.chunk_s)[(np.diff(owners) == 0) & timed[owners[1:]]]
     if is_buffered(streams):
         ttft_s = tpot_s = np.full(len(sent_s), np.nan)
-        gaps_s = gaps_s[:0]
+        gaps_ms = np.empty(0)
+    else:
+        gaps_ms = 1e3 * _gaps_s(streams, timed)
     e2el_s = last_s - sent_s
-    return RequestTimes(
-        1e3 * ttft_s, 1e3 * tpot_s, 1e3 * gaps_s, 1e3 * e2el_s, tokens <= 1, duration_s
-    )
+    return RequestTimes(1e3 * ttft_s, 1e3 * tpot_s, gaps_ms, 1e3 * e2el_s, tokens <= 1, duration_s)
 
 
 def latency_of_streams(streams: Streams) -> Latency:

@@ -164,7 +164,8 @@ class Run:
         if statistic.percentile is None:
             ms = getattr(self, name)
         else:
-            ms = self.distributions.get(name, Spread()).percentiles_ms.get(statistic.percentile)
+            spread = self.distributions.get(name)
+            ms = spread.percentiles_ms.get(statistic.percentile) if spread else None
         if ms is None:
             return self.times.latency(statistic) if self.times else None
         requests = None if self.requests is None else round(self.requests)

@@ -66,7 +66,7 @@ def test_a_figure_without_its_data_says_what_is_missing(draw):
 def test_predictions_are_marked_apart_from_measurements():
     comparison = sweep()
     figure = speed.speedup_against_n(comparison, comparison.settings[0])
-    _, predicted, measured, ring = figure.data
+    _, predicted, ring, measured = figure.data
     assert ring.name == "run next"
     assert set(ring.x) <= {1, 3, 4, 5, 7, 8}
     assert (predicted.x, measured.x) == ((1, 2, 3, 4, 5, 6), (2, 6))

@@ -138,3 +138,20 @@ def test_a_presented_chart_grows_with_the_screen(page, tmp_path):
     page.goto(f"{(tmp_path / 'chart.html').as_uri()}#present")
     expect(page.locator("#headline")).to_have_text("Why")
     assert page.locator(".ytick text").first.bounding_box()["height"] >= 22
+
+
+def test_a_presented_answer_shows_whole_lines_and_keeps_most_of_them_on_screen(visit, page):
+    page.set_viewport_size({"width": 1920, "height": 1080})
+    tab = visit(exported("html", example("1.7b-draft_model"), requests=[5]), "#present")
+    expect(tab.locator(".counter")).to_contain_text("Round 1 of")
+    for _ in range(25):
+        tab.keyboard.press("ArrowRight")
+        pane = tab.locator(".answer").bounding_box()
+        tokens = tab.locator(".answer .token:not(.future)").evaluate_all(
+            "all => all.flatMap(one => [...one.getClientRects()].map(at => [at.top, at.bottom]))"
+        )
+        for edge in (pane["y"], pane["y"] + pane["height"]):
+            assert not any(top + 4 < edge < bottom - 4 for top, bottom in tokens)
+        scrolled = tokens[0][0] < pane["y"]
+        assert not scrolled or tokens[-1][1] > pane["y"] + 0.6 * pane["height"]
+    assert scrolled

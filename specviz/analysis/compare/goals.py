@@ -83,6 +83,8 @@ class Goals:
         parsed: dict[Statistic, Limit] = {}
         for text in [limits] if isinstance(limits, str) else limits:
             for part in filter(str.strip, re.split(r"[;\n]|,(?!\d)", text)):
+                if part.strip().lower() == "none":
+                    continue
                 limit = Limit.parse(part)
                 if parsed.setdefault(limit.statistic, limit) != limit:
                     raise InputError(f"{limit.statistic.key} has two limits. Give it one.")

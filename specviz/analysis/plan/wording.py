@@ -185,6 +185,10 @@ def _on_rivals(plan: ServingPlan, choice: Candidate) -> Iterator[str]:
         )
 
 
+def _is_largest(choice: Candidate, load: PlannedLoad) -> bool:
+    return 0 < load.n == max(choice.options[load.setting], default=0)
+
+
 def not_measured(plan: ServingPlan) -> list[str]:
     """Return the gaps in the evidence for a plan."""
     if plan.choice is None:
@@ -197,6 +201,8 @@ def not_measured(plan: ServingPlan) -> list[str]:
         gaps.append(f"This plan at {_names(missing)}.")
     if assumed := [load for load in plan.loads if load.assumed]:
         gaps.append(f"N=0, at {_names(assumed)}.")
+    if at_the_edge := [load for load in plan.loads if _is_largest(plan.choice, load)]:
+        gaps.append(f"A larger N, which may be faster at {_names(at_the_edge)}.")
     if len(plan.loads) == 1:
         gaps.append("Any other load. The best N usually falls as the load rises.")
     else:

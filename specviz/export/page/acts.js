@@ -15,7 +15,7 @@ class PlayerAct {
   restart() { this.player.first(); }
   toggle() { this.player.toggle(); }
   // A frame may get its size only after the first drawing.
-  fit() { this.player.answer.keepInView(); }
+  fit(scale, presenting) { this.player.answer.fitLines(presenting); }
 
   step(direction, { presenting }) {
     const { player, root } = this;
@@ -54,7 +54,7 @@ class RaceAct {
   }
 
   toggle() { if (this.race.playing) this.race.pause(); else this.race.play(); }
-  fit() {}
+  fit(scale, presenting) { for (const lane of this.race.lanes ?? []) lane.answer.fitLines(presenting); }
 
   step(direction, { clicker }) {
     const { race, moments } = this;

@@ -82,6 +82,7 @@ class Show {
     byId("headline").textContent = title;
     Object.assign(byId("note"), { textContent: note ?? "", hidden: !note });
     this.act.show(data);
+    this.fit();
     if (fromTheStart) this.act.restart();
   }
 
@@ -111,7 +112,7 @@ class Show {
     page.style.setProperty("--zoom", zoom);
     page.style.setProperty("--slide-height", `${innerHeight / zoom}px`);
     page.style.setProperty("--fitting", fitting);
-    this.act.fit(this.presenting ? fitting : 1);
+    this.act.fit(this.presenting ? fitting : 1, this.presenting);
   }
 }
 

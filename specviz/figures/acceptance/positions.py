@@ -127,7 +127,9 @@ def _heatmap(
     if uncoloured := [cell for cell in cells if cell["share"] is None]:
         figure.add_trace(_cells(uncoloured, width, theme.CLEAR))
     columns = {"Accepted<br>length": [number(curve.length) for curve in curves]}
-    _beside(figure, columns | ({"Speedup": [_speedup(c) for c in curves]} if speedups else {}))
+    if speedups and any(curve.speedups for curve in curves):
+        columns["Speedup"] = [_speedup(curve) for curve in curves]
+    _beside(figure, columns)
     return sourced(figure, [curve.origin for curve in curves], sample or _sample(curves))
 
 

@@ -104,8 +104,9 @@ def percentile_table(entries: Sequence[JudgedCell], goals: Goals = NO_GOALS) -> 
     shown = dict.fromkeys([*_MEDIAN_AND_TAIL, *(limit.statistic for limit in goals.limits)])
     rows = []
     for cell in (entry.cell for entry in entries if not entry.obstacle):
-        row = {f"{one.short_label}, ms": reading_text(cell.latency(one)) for one in shown}
-        if set(row.values()) != {UNKNOWN}:
+        readings = {one: cell.latency(one) for one in shown}
+        if any(readings.values()):
+            row = {f"{one.short_label}, ms": reading_text(ms) for one, ms in readings.items()}
             goodput = number(goals.goodput(cell), ",.2f", " req/s")
             rows.append({"Run": cell.label, **row, "Goodput": goodput})
     return without_empty_columns(rows)

@@ -127,8 +127,9 @@ def _engines(shown: Shown) -> None:
     fallen = {name for one in health.ongoing for name in one.engines or view.series.engines}
     unlike = {outlier.engine for outlier in health.outliers or ()}
     servers = shown.watched.state.servers if shown.watched else {}
-    rows = []
-    for name, figures in with_rates(view.by_engine).sort_values("accepted_length").iterrows():
+    engines, rows = with_rates(view.by_engine).sort_values("accepted_length"), []
+    known = [figure for figure in _FIGURES if engines[figure[1]].notna().any()]
+    for name, figures in engines.iterrows():
         server = servers.get(server_of(str(name)))
         states = {
             "no longer watched": server and not server.watched,
@@ -139,7 +140,7 @@ def _engines(shown: Shown) -> None:
         row = {"Engine": str(name) or "0"}
         row["State"] = ", ".join(state for state, holds in states.items() if holds) or "no alarm"
         row["Rounds"] = _shown(figures["rounds"], ",.0f", "")
-        rows.append(row | {label: _shown(figures[c], s, unit) for label, c, s, unit in _FIGURES})
+        rows.append(row | {label: _shown(figures[c], s, unit) for label, c, s, unit in known})
     text.fine("Over the whole time in view, with the least accepting first.")
     text.table(rows)
 

@@ -27,8 +27,9 @@ class Lane {
     const share = tokens / Math.max(1, token_s.length);
     this.bar.style.width = `${100 * share}%`;
     const counted = `${tokens} token${tokens === 1 ? "" : "s"}`;
-    const result = [this.place, formatMs(1000 * end_s), counted + (steps ? ` in ${steps} steps` : "")];
-    this.standing.textContent = now >= end_s ? result.filter(Boolean).join(" · ") : counted;
+    const time = [this.place, formatMs(1000 * end_s)].filter(Boolean).join(" · ");
+    const work = steps ? [element("span", "tokens", `${counted} in `), `${steps} steps`] : [counted];
+    this.standing.replaceChildren(...(now >= end_s ? [`${time} · `, ...work] : [counted]));
     if (!pieces.length) {
       // Without rounds, only the share of the text that had arrived is known.
       const characters = [...(answer ?? "")];

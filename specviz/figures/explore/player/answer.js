@@ -116,9 +116,22 @@ class Answer {
   keepInView() {
     const span = this.marked.findLast((candidate) => candidate.getClientRects().length);
     if (!span) return;
-    const top = span.getBoundingClientRect().top - this.node.getBoundingClientRect().top;
-    if (top >= 0 && top <= this.node.clientHeight - 48) return;
-    const share = getComputedStyle(this.node).getPropertyValue("--reading-line") || 0.5;
-    this.node.scrollTop += top - this.node.clientHeight * share;
+    const { node } = this;
+    const box = node.getBoundingClientRect();
+    // Rectangles are in the window's pixels. On a magnified page, the box scrolls in its own.
+    const top = ((span.getBoundingClientRect().top - box.top) * node.offsetHeight) / box.height;
+    if (top >= 0 && top <= node.clientHeight - 48) return;
+    const style = getComputedStyle(node);
+    const line = parseFloat(style.lineHeight);
+    const wanted = node.scrollTop + top - node.clientHeight * (style.getPropertyValue("--reading-line") || 0.5);
+    node.scrollTop = line * Math.round(wanted / line);
+  }
+
+  // Shortens the box to a whole number of lines, so that its edges cut none. Or gives that back.
+  fitLines(whole) {
+    const { node } = this;
+    node.style.marginBottom = "";
+    if (whole) node.style.marginBottom = `${node.clientHeight % parseFloat(getComputedStyle(node).lineHeight)}px`;
+    this.keepInView();
   }
 }
