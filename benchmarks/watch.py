@@ -6,6 +6,7 @@ processor time for one poll of all is then set against the usual 10 s between po
 
 from __future__ import annotations
 
+import contextlib
 import subprocess
 import sys
 import tempfile
@@ -22,7 +23,7 @@ from specviz.engine.launch import free_port
 from specviz.figures.watch.over_time import View, over_time
 from specviz.runs.over_time import timed_runs
 from specviz.runs.run_set import load
-from specviz.series.folder import STATE, WatchedServer, WatchState
+from specviz.series.folder import STATE, WatchedServer, WatchState, read_series
 from specviz.series.writing import FolderWriter
 
 SERVERS, ENGINES, BUDGET_MB = 64, 8, 4
@@ -34,7 +35,7 @@ def _size_mb(folder: Path) -> float:
 
 
 def _follow(folder: Path, minutes: float) -> list[tuple[int, float, float, float]]:
-    """Return the polls, processor seconds, memory and disk in use, at the end of each quarter."""
+    """Return the polls, processor seconds, memory and most disk used, at the end of each quarter."""
     port = free_port()
     urls = [f"127.0.0.1:{port}/{number}" for number in range(SERVERS)]
     flags = ["-o", str(folder), "--interval", "0.1", "--budget", f"{BUDGET_MB}M"]
@@ -42,7 +43,7 @@ def _follow(folder: Path, minutes: float) -> list[tuple[int, float, float, float
     watcher = psutil.Popen(
         [sys.executable, "-m", "specviz", "watch", *urls, *flags], stdout=subprocess.DEVNULL
     )
-    marks, polls, written = [], 0, 0
+    marks, polls, written, disk = [], 0, 0, 0.0
     try:
         for _ in range(4):
             until_s = time.monotonic() + 15 * minutes
@@ -50,8 +51,11 @@ def _follow(folder: Path, minutes: float) -> list[tuple[int, float, float, float
                 time.sleep(_LOOK_S)
                 now = (folder / STATE).stat().st_mtime_ns if (folder / STATE).exists() else 0
                 polls, written = polls + (now != written), now
+                # The watcher may remove a file between its listing and its size.
+                with contextlib.suppress(FileNotFoundError):
+                    disk = max(disk, _size_mb(folder))
             used_s, memory = sum(watcher.cpu_times()[:2]), watcher.memory_info().rss / 2**20
-            marks.append((polls, used_s, memory, _size_mb(folder)))
+            marks.append((polls, used_s, memory, disk))
     finally:
         for process in (watcher, fleet):
             process.terminate()
@@ -94,8 +98,9 @@ def main() -> int:
         write_week(week)
         opening_s = sorted(_opening_s(week) for _ in range(3))[1]
         marks = _follow(Path(scratch, "fleet"), float(sys.argv[1]) if sys.argv[1:] else 20)
+        kept = read_series(Path(scratch, "fleet")).windows["at_s"].nunique() / marks[-1][0]
     print_table(
-        ["Polls", "Memory", f"Disk, of {BUDGET_MB} MB"],
+        ["Polls", "Memory", f"Most disk, of {BUDGET_MB} MB"],
         ([f"{n:,}", f"{memory:.0f} MB", f"{disk:.1f} MB"] for n, _, memory, disk in marks),
     )
     before, last = marks[-2:]
@@ -103,6 +108,7 @@ def main() -> int:
     checks = [
         (f"Share of a core for {SERVERS} servers", f"{share:.3f}", "0.1", share <= 0.1),
         ("Memory at the end, over halfway", f"{growth:.2f}", "1.05", growth <= 1.05),
+        ("Windows that the budget kept", f"{kept:.0%}", "not all", kept < 0.95),
         (f"Opening a week of {ENGINES} engines", f"{opening_s:.2f} s", "2 s", opening_s <= 2),
     ]
     print()
