@@ -35,7 +35,7 @@ def _size_mb(folder: Path) -> float:
 
 
 def _follow(folder: Path, minutes: float) -> list[tuple[int, float, float, float]]:
-    """Return the polls, processor seconds, memory and most disk used, at the end of each quarter."""
+    """Return the polls, processor seconds, memory and peak disk, at the end of each quarter."""
     port = free_port()
     urls = [f"127.0.0.1:{port}/{number}" for number in range(SERVERS)]
     flags = ["-o", str(folder), "--interval", "0.1", "--budget", f"{BUDGET_MB}M"]

@@ -18,7 +18,7 @@ _SCHEDULE = TypeAdapter(list[tuple[Count, Count, Count]])
 def schedule_of(resolved: Mapping[str, Any]) -> Schedule | None:
     """Return the schedule among an engine's resolved settings, which a file may have garbled."""
     try:
-        rows = _SCHEDULE.validate_python(resolved.get("n_per_batch_size"))
+        rows = _SCHEDULE.validate_python(resolved.get("n_per_batch_size") or [])
     except ValidationError:
         return None
     return [list(row) for row in rows] or None
