@@ -15,7 +15,7 @@ SWEEP = paths.app_root() / "tests" / "product" / "format-2" / "sweep"
 WIDTH_PX, NAVIGATION_PX = 1440, 120
 # Each picture's address, and the height that is shown of its page.
 PICTURES = {
-    "race": ("?race=examples", 965),
+    "race": ("?race=examples", 977),
     "player": ("?run=example/1.7b-draft_model&request=6", 540),
     "losses": ("acceptance?data=examples&tab=Rejected+tokens", 770),
     "published": ("compare?data=published", 860),
