@@ -19,6 +19,9 @@ _FIXES = {
     ),
     r"No space left on device": "Free some disk space, or point HF_HOME at a larger disk.",
     r"[Aa]ddress already in use": "Choose another --port, or stop what is using this one.",
+    r"ipc path .* is longer than": (
+        "vLLM keeps its sockets in TMPDIR. Set VLLM_RPC_BASE_PATH to a folder with a shorter path."
+    ),
     r"[Ff]ree memory on device": "Free the device, or lower --gpu-memory-utilization.",
     r"out of memory|OutOfMemory|KV cache is needed|[Aa]vailable memory|allocate memory": (
         "Lower --max-model-len, free the device, or spread the model with --tensor-parallel-size."

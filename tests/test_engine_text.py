@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+import zmq
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -121,6 +122,13 @@ def test_the_cause_of_a_failed_start_is_the_first_real_error():
     unlogged = "ImportError: optional\nTraceback (most recent call last):\nValueError: bad length"
     assert startup_log.explain(unlogged, 1) == "ValueError: bad length"
     assert "lack of memory" in startup_log.explain("", 137)
+
+
+def test_a_temporary_folder_too_deep_for_a_socket_is_given_its_fix():
+    with zmq.Context().socket(zmq.PULL) as socket, pytest.raises(zmq.ZMQError) as refused:
+        socket.bind("ipc:///" + "deep/" * 30)
+    log = f"Traceback (most recent call last):\nzmq.error.ZMQError: {refused.value}"
+    assert "Set VLLM_RPC_BASE_PATH" in startup_log.explain(log, 1)
 
 
 @given(st.text())

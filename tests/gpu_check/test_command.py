@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,8 @@ def test_the_cost_part_checks_measures_and_reports(version, lab_build, tmp_path)
     vllm, output = vllm_env(version), tmp_path / "report.md"
     env = os.environ | QUICK_ENV | STOCK_INTERPRETER | vllm.env | {"TEST_ASYNC_SCHEDULING": "1"}
     env |= {installation.PYTHON_VARIABLE: vllm.python, "TMPDIR": str(tmp_path)}
+    # A socket's path may have 107 characters, and pytest's folders can be too deep for vLLM's.
+    env["VLLM_RPC_BASE_PATH"] = tempfile.gettempdir()
     command = [sys.executable, "-c", WITH_ONLY_WHAT_VLLM_BRINGS, "--lab", lab_build, "-o", output]
     command += ["--only", "cost", "adaptive", "--users", "1", "--max-tokens", "6"]
     root = Path(__file__).parents[2]
