@@ -26,7 +26,7 @@ from specviz.runs.run_set import load
 from specviz.series.folder import STATE, WatchedServer, WatchState, read_series
 from specviz.series.writing import FolderWriter
 
-SERVERS, ENGINES, BUDGET_MB = 64, 8, 4
+SERVERS, ENGINES, BUDGET_MB = 64, 8, 1
 _LOOK_S = 0.05
 
 
@@ -35,7 +35,7 @@ def _size_mb(folder: Path) -> float:
 
 
 def _follow(folder: Path, minutes: float) -> list[tuple[int, float, float, float]]:
-    """Return the polls, processor seconds, memory and peak disk, at the end of each quarter."""
+    """Return, for each quarter: polls and processor seconds so far, median memory, peak disk."""
     port = free_port()
     urls = [f"127.0.0.1:{port}/{number}" for number in range(SERVERS)]
     flags = ["-o", str(folder), "--interval", "0.1", "--budget", f"{BUDGET_MB}M"]
@@ -46,16 +46,16 @@ def _follow(folder: Path, minutes: float) -> list[tuple[int, float, float, float
     marks, polls, written, disk = [], 0, 0, 0.0
     try:
         for _ in range(4):
-            until_s = time.monotonic() + 15 * minutes
+            until_s, memory = time.monotonic() + 15 * minutes, []
             while time.monotonic() < until_s:
                 time.sleep(_LOOK_S)
                 now = (folder / STATE).stat().st_mtime_ns if (folder / STATE).exists() else 0
                 polls, written = polls + (now != written), now
+                memory.append(watcher.memory_info().rss / 2**20)
                 # The watcher may remove a file between its listing and its size.
                 with contextlib.suppress(FileNotFoundError):
                     disk = max(disk, _size_mb(folder))
-            used_s, memory = sum(watcher.cpu_times()[:2]), watcher.memory_info().rss / 2**20
-            marks.append((polls, used_s, memory, disk))
+            marks.append((polls, sum(watcher.cpu_times()[:2]), float(np.median(memory)), disk))
     finally:
         for process in (watcher, fleet):
             process.terminate()
@@ -101,13 +101,14 @@ def main() -> int:
         kept = read_series(Path(scratch, "fleet")).windows["at_s"].nunique() / marks[-1][0]
     print_table(
         ["Polls", "Memory", f"Most disk, of {BUDGET_MB} MB"],
-        ([f"{n:,}", f"{memory:.0f} MB", f"{disk:.1f} MB"] for n, _, memory, disk in marks),
+        ([f"{n:,}", f"{memory:.0f} MB", f"{disk:.2f} MB"] for n, _, memory, disk in marks),
     )
     before, last = marks[-2:]
     share, growth = (last[1] - before[1]) / (last[0] - before[0]) / WINDOW_S, last[2] / marks[1][2]
     checks = [
         (f"Share of a core for {SERVERS} servers", f"{share:.3f}", "0.1", share <= 0.1),
-        ("Memory at the end, over halfway", f"{growth:.2f}", "1.05", growth <= 1.05),
+        ("Memory in the last quarter, over the second", f"{growth:.2f}", "1.05", growth <= 1.05),
+        ("Most disk", f"{last[3]:.2f} MB", f"{BUDGET_MB} MB", last[3] <= BUDGET_MB),
         ("Windows that the budget kept", f"{kept:.0%}", "not all", kept < 0.95),
         (f"Opening a week of {ENGINES} engines", f"{opening_s:.2f} s", "2 s", opening_s <= 2),
     ]

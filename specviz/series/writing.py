@@ -27,6 +27,7 @@ class FolderWriter:
 
     def __init__(self, folder: Path, budget_bytes: int) -> None:
         self._folder, self._budget = folder, budget_bytes
+        self._largest_journal = min(_LARGEST_JOURNAL, budget_bytes // 8)
         self._waiting: deque[tuple[float, bytes]] = deque()
         self._journal: Path | None = None
         self._journal_s = self._journal_bytes = self._waiting_bytes = 0
@@ -70,7 +71,7 @@ class FolderWriter:
             self._journal = None
 
     def _append(self, at_s: float, line: bytes) -> None:
-        full = self._journal_bytes > min(_LARGEST_JOURNAL, self._budget // 4)
+        full = self._journal_bytes + len(line) >= self._largest_journal
         if self._journal is None or full or at_s - self._journal_s >= ROLL_S:
             self._roll()
             self._journal_s = max(int(at_s), max(layout.parts(self._folder), default=0) + 1)
@@ -102,8 +103,8 @@ class FolderWriter:
                 paths = (self._folder / f"{start}.{name}.parquet" for start in starts)
                 files += filter(Path.exists, paths)
             sizes = [path.stat().st_size for path in files]
-            # Room is left for the journal to grow to its full size.
-            excess = sum(sizes) + min(_LARGEST_JOURNAL, self._budget // 4) - self._budget
+            # Room is left for the journal to fill, and for its Parquet files to stand beside it.
+            excess = sum(sizes) + 2 * self._largest_journal - self._budget
             for path, size in zip(files, sizes, strict=True):
                 if excess <= 0:
                     break

@@ -4,6 +4,7 @@ import resource
 import signal
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -134,6 +135,22 @@ def test_the_budget_takes_requests_first_and_the_newest_windows_last(tmp_path):
     hours = (read_series(tmp_path).windows["at_s"] / 3600).tolist()
     assert hours == list(range(60 - len(hours), 60))
     assert 3 < len(hours) < 60
+
+
+def test_the_budget_holds_while_a_journal_and_its_parquet_files_both_exist(tmp_path, monkeypatch):
+    sizes, unlink = [], Path.unlink
+
+    def measure_first(path, **options):
+        sizes.append(sum(one.stat().st_size for one in tmp_path.glob("[0-9]*")))
+        unlink(path, **options)
+
+    monkeypatch.setattr(Path, "unlink", measure_first)
+    writer, state = FolderWriter(tmp_path, 200_000), WatchState(interval_s=10)
+    for at_s in range(300):
+        windows = [{"at_s": at_s, "engine": str(n), "rounds": at_s * n} for n in range(64)]
+        writer.add(at_s, {"windows": windows}, state)
+    assert read_series(tmp_path).windows["at_s"].min() > 0
+    assert 150_000 < max(sizes) <= 200_000
 
 
 def test_history_stops_growing_and_keeps_its_sums():
