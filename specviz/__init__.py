@@ -181,7 +181,6 @@ def save(
     import warnings
 
     from specviz import atomic
-    from specviz.analysis.compare.goals import Goals
     from specviz.engine.sweep.goals import goals_for
     from specviz.errors import InputError
     from specviz.export import formats
@@ -194,9 +193,7 @@ def save(
     if output.is_file() and holds_trace(output):
         raise InputError(f"Writing to {output} would replace a trace. Choose another name.")
     format_, runs = formats.format_for(format, output), _runs(traces)
-    goals = Goals.parse(slo, gpu_hour_price)
-    if formats.shows_goals(format_):
-        goals = goals_for(runs, slo, gpu_hour_price)
+    goals = goals_for(runs if formats.shows_goals(format_) else (), slo, gpu_hour_price)
     options = Options(
         figure, requests, rounds, setting, rows, size, theme, redact, goals, category, worst, title
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from specviz.export.comparison_json import comparison_json
 from specviz.export.results_csv import results_csv
 from specviz.runs.files import holds_trace
 from specviz.runs.inputs import files_in
-from specviz.runs.run import UNKNOWN_METHOD
+from specviz.runs.run import UNKNOWN_METHOD, Run
 from specviz.runs.run_set import RunSet, is_reference, load
 
 EXAMPLES = """examples:
@@ -66,10 +66,8 @@ def add_goal_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def goals_of(options: argparse.Namespace, runs: RunSet | None = None) -> Goals:
+def goals_of(options: argparse.Namespace, runs: Iterable[Run] = ()) -> Goals:
     """Return the flags' limits and price. With `runs`, their sweep's own are the default."""
-    if runs is None:
-        return Goals.parse(options.slo or (), options.gpu_hour_price)
     return goals_for(runs, options.slo, options.gpu_hour_price, lambda why: warn(f"specviz: {why}"))
 
 

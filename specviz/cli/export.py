@@ -115,7 +115,7 @@ def _options(given: argparse.Namespace, runs: RunSet, format_: str) -> Options:
         size=given.size,
         theme=given.theme,
         redact=given.redact,
-        goals=goals_of(given, runs if formats.shows_goals(format_) else None),
+        goals=goals_of(given, runs if formats.shows_goals(format_) else ()),
         category=given.category,
         worst=given.worst,
         title=given.title,

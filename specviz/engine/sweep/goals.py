@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from specviz.analysis.compare.goals import Goals
 from specviz.engine.sweep import folder as folders
 from specviz.errors import InputError
-from specviz.runs.run_set import RunSet
+from specviz.runs.run import Run
 
 Warn = Callable[[str], None]
 
 
 def goals_for(
-    runs: RunSet, slo: Sequence[str] | None, gpu_hour_price: object, warn: Warn = warnings.warn
+    runs: Iterable[Run],
+    slo: Sequence[str] | None,
+    gpu_hour_price: object,
+    warn: Warn = warnings.warn,
 ) -> Goals:
     """Parse the given limits and price. Each defaults to that of the sweep that made the runs."""
     given, planned = Goals.parse(slo or (), gpu_hour_price), _of_sweeps(runs, warn)
@@ -28,7 +31,7 @@ def goals_for(
     return Goals(next(iter(limits), ()), price)
 
 
-def _of_sweeps(runs: RunSet, warn: Warn) -> list[Goals]:
+def _of_sweeps(runs: Iterable[Run], warn: Warn) -> list[Goals]:
     """Return the goals of each sweep whose folder holds one of the runs."""
     found = []
     for place in {Path(run.inputs[0]).parent for run in runs if run.trace}:
