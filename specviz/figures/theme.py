@@ -141,7 +141,7 @@ def add_source(
     text = _wrapped_by_clause(
         source_line(kind, hardware, sample, demonstration), _SOURCE_CHARACTERS
     )
-    room = _LINE_PX * (text.count("<br>") + 1) + 6
+    room = _source_room(text)
     layout = figure.layout
     below = (layout.margin.b or _AXIS_PX) + _LINE_PX * _breaks_in_x_labels(figure)
     note = {
@@ -174,11 +174,14 @@ def take_source(layout: dict[str, Any]) -> str:
     if source is None:
         return ""
     layout["annotations"] = [note for note in notes if note is not source]
-    lines = source["text"].split("<br>")
-    room = _LINE_PX * len(lines) + 6
+    room = _source_room(source["text"])
     layout["margin"]["b"] = max(0, layout["margin"].get("b", 0) - room)
     layout["height"] -= room
-    return html.unescape(" ".join(lines))
+    return html.unescape(source["text"].replace("<br>", " "))
+
+
+def _source_room(text: str) -> int:
+    return _LINE_PX * (text.count("<br>") + 1) + 6
 
 
 def least_width(layout: dict[str, Any]) -> float:
