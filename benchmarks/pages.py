@@ -137,31 +137,40 @@ def _row(what: str, ms: float, target_ms: int | None) -> list[str]:
     return [what, f"{ms:,.0f} ms", *verdict]
 
 
-def _visit(
-    browser: Browser, url: str, title: str, visit: Visit, bare_ms: list[float]
-) -> Iterator[list[str]]:
-    """The first page to be visited is bare Streamlit, which fills `bare_ms` for the others."""
+class Timed(NamedTuple):
+    """`openings` are the first paint and first figure, on a first and a second visit."""
+
+    interactions: dict[str, float]
+    openings: tuple[list[float], list[float]]
+
+
+def _visit(browser: Browser, url: str, visit: Visit) -> Timed:
     with new_visitor(browser) as page:
         first = _first_paint_ms(page, url, visit.figure)
         page.wait_for_timeout(READING_MS)
-        for one in visit.interactions:
-            yield _row(f"{title}: {one.name}", _interaction_ms(page, one), INTERACTION_MS)
+        interactions = {one.name: _interaction_ms(page, one) for one in visit.interactions}
         page.goto("about:blank")
-        again = _first_paint_ms(page, url, visit.figure)
-    targets = [round(ms * times) for ms, times in zip(bare_ms, ALLOWED, strict=False)]
-    for place, (when, (answer_ms, figure_ms)) in enumerate((("", first), (", again", again))):
-        yield _row(f"{title}: first paint{when}", answer_ms, None)
-        yield _row(f"{title}: first figure{when}", figure_ms, targets[place] if targets else None)
-    bare_ms[:] = bare_ms or [first[1], again[1]]
+        return Timed(interactions, (first, _first_paint_ms(page, url, visit.figure)))
 
 
-def _for_scale(browser: Browser, folder: Path, bare_ms: list[float]) -> Iterator[list[str]]:
-    """What is spent before the size of a trace, or specviz itself, has any part in it."""
+def _rows(title: str, timed: Timed, bare: Timed | None = None) -> Iterator[list[str]]:
+    """Return a page's rows, with targets that follow from `bare` Streamlit's times."""
+    for name, ms in timed.interactions.items():
+        yield _row(f"{title}: {name}", ms, INTERACTION_MS)
+    for place, when in enumerate(("", ", again")):
+        paint_ms, figure_ms = timed.openings[place]
+        target_ms = round(ALLOWED[place] * bare.openings[place][1]) if bare else None
+        yield _row(f"{title}: first paint{when}", paint_ms, None)
+        yield _row(f"{title}: first figure{when}", figure_ms, target_ms)
+
+
+def _for_scale(browser: Browser, folder: Path) -> tuple[Timed, Timed]:
+    """Time bare Streamlit and a fresh install, in which the size of a trace has no part."""
     (script := folder / "bare.py").write_text(_BARE_APP)
     with running_script(script) as app:
-        yield from _visit(browser, app.url, "Streamlit alone", Visit(PLOT, ()), bare_ms)
+        bare = _visit(browser, app.url, Visit(PLOT, ()))
     with running_app() as app:
-        yield from _visit(browser, app.url, "A fresh install", Visit(TOKENS, ()), bare_ms)
+        return bare, _visit(browser, app.url, Visit(TOKENS, ()))
 
 
 def main() -> None:
@@ -176,14 +185,14 @@ def main() -> None:
         for trace, file in zip(large_runs(options.rounds), files, strict=True):
             write_trace(trace, file)
         with chromium() as browser:
-            bare_ms: list[float] = []
-            rows = list(_for_scale(browser, Path(folder), bare_ms))
+            bare, fresh = _for_scale(browser, Path(folder))
+            rows = [*_rows("Streamlit alone", bare), *_rows("A fresh install", fresh, bare)]
             with running_app(*files) as app:
                 rows.append(_row("Starting the app on both runs", app.start_s * 1e3, None))
                 for name in options.pages or PAGES:
                     url = f"{app.url}/{'' if name == next(iter(PAGES)) else name}?run=opened/1"
                     url += "&data=opened/1" if name == "watch" else ""
-                    rows += _visit(browser, url, PAGES[name][0], VISITS[name], bare_ms)
+                    rows += _rows(PAGES[name][0], _visit(browser, url, VISITS[name]), bare)
     print_table([f"On {options.rounds:,} rounds", "Time", "Target", "Result"], rows)
 
 
