@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import streamlit as st
 
 from specviz.analysis.compare.comparison import comparison_of
@@ -9,7 +11,7 @@ from specviz.analysis.compare.goals import NO_GOALS, Goals, require_measured
 from specviz.analysis.plan import wording
 from specviz.analysis.plan.serving import ServingPlan
 from specviz.engine.recommended import launch_of_plan, why_plan_has_no_command
-from specviz.engine.sweep import folder as sweeps
+from specviz.engine.sweep.goals import planned_goals
 from specviz.errors import InputError
 from specviz.figures.compare import plan as plan_figures
 from specviz.figures.compare.tables import star_note
@@ -20,15 +22,16 @@ LIMITS_HELP = (
     "Mean, median or a percentile of ttft, tpot, itl or e2el, with commas between limits. "
     "Nothing that breaks one is recommended."
 )
+LIMITS_DIFFER = (
+    "These sweeps have different limits. Type the one to apply, or “none”. "
+    "Until then, what follows takes no limit into account."
+)
 PRICE_HELP = "Adds the cost of a million output tokens, in the same currency."
 
 
 def pick_goals(source: Selection) -> tuple[Goals, str | None]:
     """Draw the boxes, which begin as a sweep's own. Return the goals, and any fault in them."""
-    planned = NO_GOALS
-    if source.sweep:
-        with text.showing_errors():
-            planned = sweeps.read(source.sweep).plan.goals
+    planned, limits_differ = planned_goals(source.files, partial(text.notice, tone="warning"))
     limits = address.text_input(
         "Latency limits", "slo", "goals/slo", ", ".join(map(str, planned.limits)),
         placeholder="p99_tpot_ms=40", help=LIMITS_HELP,
@@ -43,7 +46,7 @@ def pick_goals(source: Selection) -> tuple[Goals, str | None]:
         require_measured(goals, comparison_of(source.runs).runs.cells)
     except InputError as error:
         return NO_GOALS, f"{error} Until then, what follows takes no limit or price into account."
-    return goals, None
+    return goals, LIMITS_DIFFER if limits_differ and not limits.strip() else None
 
 
 def show_plan(plan: ServingPlan) -> None:

@@ -33,11 +33,16 @@ _MOST_NOTES = 12
 
 @dataclass(frozen=True)
 class Selection:
-    """What the Data picker holds. `key` is its place in the address."""
+    """What the Data picker holds.
+
+    `key` is its place in the address, `sweep` the folder whose progress is shown, and `files`
+    those of its inputs that a sweep may have written.
+    """
 
     key: str
     runs: RunSet
     sweep: Path | None
+    files: tuple[Path, ...]
 
     @property
     def chosen(self) -> Trace | None:
@@ -54,6 +59,7 @@ class _Offer:
     label: str
     inputs: Callable[[], Iterable[Input]]
     sweep: Path | None = None
+    files: Callable[[], Iterable[Path]] = tuple
 
 
 def _remember(key: str, items: Sequence[str] = ()) -> None:
@@ -108,7 +114,7 @@ def pick_source(row: DeltaGenerator, published: bool = False) -> Selection:
         text.fine(note)
     if unshown := loaded.notes[_MOST_NOTES:]:
         text.fine(f"specviz compare gives {count_of(len(unshown), 'more note')}.")
-    return Selection(wanted, loaded, offers[wanted].sweep)
+    return Selection(wanted, loaded, offers[wanted].sweep, tuple(offers[wanted].files()))
 
 
 def note_target(source: Selection, target: str, prompts: str | None) -> None:
@@ -147,10 +153,11 @@ def _offers(published: bool) -> dict[str, _Offer]:
     offers = {}
     if opened := paths.opened_files():
         sweep = next((path for path in opened if (path / sweeps.STATE).exists()), None)
-        offers[_OPENED] = _Offer("Files on the command line", _opened_inputs, sweep)
+        files = partial(files_in, opened)
+        offers[_OPENED] = _Offer("Files on the command line", _opened_inputs, sweep, files)
     for folder in [] if shell.viewer_only() else sweeps.list_sweeps():
-        cells = partial(sweep_inputs, folder)
-        offers[f"sweep/{folder.name}"] = _Offer(f"Sweep: {folder.name}", cells, folder)
+        cells, files = partial(sweep_inputs, folder), partial(traces_in, folder)
+        offers[f"sweep/{folder.name}"] = _Offer(f"Sweep: {folder.name}", cells, folder, files)
     shipped = {PUBLISHED: _Offer("Published: 436 runs on MI300X and MI355X", _published_inputs)}
     if traces_in(paths.examples_dir()):
         shipped[_EXAMPLES] = _Offer("The bundled examples", _example_inputs)
@@ -158,7 +165,9 @@ def _offers(published: bool) -> dict[str, _Offer]:
     tables = _table_labels()
     for key, label in tables.items():
         offers[key] = _Offer(label, partial(_import_inputs, key))
-    picked = _Offer("Runs and tables that I choose…", partial(_picked_inputs, tables))
+    picked = _Offer(
+        "Runs and tables that I choose…", partial(_picked_inputs, tables), files=_picked_files
+    )
     return offers | {_PICKED: picked}
 
 
@@ -228,6 +237,11 @@ def _picked_inputs(tables: dict[str, str]) -> list[Input]:
             else:
                 inputs.append(Input(key, labels[key], choices[key].load()))
     return inputs
+
+
+def _picked_files() -> list[Path]:
+    items = st.session_state.get(_ITEMS, ())
+    return [choice.path for key, choice in runs.choices().items() if key in items and choice.path]
 
 
 def say_missing(count: int) -> None:

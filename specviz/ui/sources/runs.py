@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import streamlit as st
 
@@ -28,6 +29,7 @@ class Choice:
     key: str
     label: str
     load: Callable[[], Trace]
+    path: Path | None = None
 
 
 def example_name(header: Header) -> str:
@@ -68,7 +70,7 @@ def choices() -> dict[str, Choice]:
         label = _label(run.header, run.kind)
         while any(other.label == label for other in found.values()):
             label += "′"
-        found[run.key] = Choice(run.key, label, partial(saved_runs.load, run.path))
+        found[run.key] = Choice(run.key, label, partial(saved_runs.load, run.path), run.path)
     return found
 
 
