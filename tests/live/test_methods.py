@@ -154,7 +154,9 @@ def test_drafts_that_break_a_grammar_are_flagged(served, constraint):
     tokens = 5 if served.setup.runner == "V2" else 16
     trace = record(served.endpoint, [prompt], "probs", max_tokens=tokens)
     assert_faithful(trace, served.setup.has_request_metrics)
-    assert b"{" in b"".join(map(trace.token_bytes.get, outputs_of(trace)[0]))
+    answer = b"".join(map(trace.token_bytes.get, outputs_of(trace)[0]))
+    # Some releases open a call with the parser's own tag, which is longer than five tokens.
+    assert b"{" in answer or (constraint == "tools" and answer.startswith(b"<tool_"))
     flagged = [r for r in trace.rounds_of(0) if r["invalid_from"] is not None]
     assert flagged
     for round_ in flagged:
