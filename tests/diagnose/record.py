@@ -101,7 +101,10 @@ def synthetic():
 def lookup():
     with running(make_spec(model=SMALL, method="ngram", n=3), Setup()) as engine:
         # The first schema that a server sees makes it load and compile its grammar engine.
-        prompts = [Prompt(turns=("A",), json_schema=BIRD), *"BCDEFGH"]
+        # A schema of many fields makes that long on a fast machine too.
+        fields = {f"f{size}": {"type": "string", "maxLength": size} for size in range(1, 41)}
+        schema = {"type": "object", "properties": fields}
+        prompts = [Prompt(turns=("A",), json_schema=schema), *"BCDEFGH"]
         for name in ("cold", "warm"):
             yield name, take(engine, prompts, concurrency=1, max_tokens=1, raw=True)
         copying = "Copy this twice: The heron stood in the shallow river and waited for a fish."

@@ -17,6 +17,7 @@ from specviz.engine import installation
 from specviz.engine.launch import LaunchedEngine
 from specviz.engine.spec import make_spec
 from specviz.errors import EngineError, InputError
+from specviz.trace.journal import read_events
 from tests.engines import QUICK_ENV, assert_rounds_rebuild_output
 from tests.prepare import SMALL
 from tests.vllm_envs import NEWEST, vllm_env
@@ -67,7 +68,10 @@ def test_a_killed_recorder_on_another_interpreter_leaves_its_rounds_and_no_engin
 
         def steps():
             assert recorder.poll() is None, recorder.stderr.read()
-            return journal.read_text().count('"kind": "step"') if journal.exists() else 0
+            if not journal.exists():
+                return 0
+            with journal.open("rb") as file:
+                return sum(event["kind"] == "step" for event in read_events(file, journal.name))
 
         wait_for(lambda: steps() > 3)
         engine = psutil.Process(recorder.pid).children(recursive=True)

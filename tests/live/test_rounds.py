@@ -191,7 +191,9 @@ def assert_trailing_rounds_account_for_the_difference(trace):
             kept, drafted = round_["accepted"], round_["drafted"]
             one = Counters(rounds=1, drafted=drafted, accepted=kept, accepted_at=[1] * kept)
             totals.append(totals[-1].plus(one))
-    assert trace.header.server_counters in totals
+    theirs = trace.header.server_counters
+    assert theirs.verified in (None, theirs.drafted)
+    assert theirs.model_copy(update={"verified": None}) in totals
 
 
 def test_a_stop_string_inside_a_round(endpoint):

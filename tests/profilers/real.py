@@ -10,7 +10,8 @@ from specviz.analysis.profile.stack_phases import phases_of_stacks
 
 def assert_samples_follow_the_steps(trace, processes):
     """Stacks and the probe's marks are two separate measurements of the same phases."""
-    assert all(note.startswith("Only the first") for note in trace.header.profiling.notes)
+    notes = trace.header.profiling.notes
+    assert all(note.startswith("Only the first") for note in notes), notes
     assert set(trace.samples["process"]) == processes
     assert not any(file.startswith("/") for file in trace.stacks["file"])
     assert str(Path.home()) + "/" not in trace.stacks.to_csv()

@@ -67,7 +67,8 @@ def test_the_five_miniatures_are_measured_and_not_ranked(page, tmp_path, lab_bui
     ) as app:
         page.goto(f"{app.url}/compare")
         settle(page)
-        choose(page.get_by_role("combobox", name="Target"), "The five miniatures")
+        sidebar = page.get_by_test_id("stSidebar")
+        choose(sidebar.get_by_role("combobox", name="Target"), "The five miniatures")
         expect(page.get_by_label("N for DSpark", exact=True).first).to_be_visible()
         fill(page, {"Concurrency": "1", "Prompts a set": "2", "Max tokens": "8", "Repeats": "1"})
         traces = sweep_to_verdict(page, tmp_path, re.compile(r"\b9 engine starts"))

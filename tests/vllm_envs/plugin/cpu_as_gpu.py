@@ -1,5 +1,6 @@
 """A vLLM plugin, for tests only, that lets a CPU do what GPUs do by default."""
 
+import importlib.util
 import os
 
 
@@ -19,6 +20,21 @@ def install():
 
     CpuPlatform.check_and_update_config = classmethod(keep_async_scheduling)
     _mend_0_24()
+    _supply_top_k()
+
+
+def _supply_top_k():
+    """0.36 calls a CPU kernel for top-k and top-p, which the kernels borrowed from 0.32 lack."""
+    if not importlib.util.find_spec("vllm._cpu_ops"):
+        return
+    from vllm import _cpu_ops
+
+    def in_torch(logits, k, p):
+        from vllm.v1.sample.ops.topk_topp_sampler import apply_top_k_top_p_pytorch
+
+        apply_top_k_top_p_pytorch(logits, k, p)
+
+    _cpu_ops.cpu_topk_topp_exact = in_torch
 
 
 def _mend_0_24():
