@@ -32,7 +32,9 @@ def read_events(result: Any) -> list[Event]:
     for event in result.events():
         name, on_device = event.name(), event.device_type().name != "CPU"
         ours = name.startswith(RANGE_PREFIX)
-        if (ours and on_device) or event.is_python_function():
+        # torch 2.11, which vLLM 0.24 uses, lists no Python calls and has no way to ask.
+        in_python = hasattr(event, "is_python_function") and event.is_python_function()
+        if (ours and on_device) or in_python:
             continue
         if ours or not event.is_user_annotation():
             start_ns = event.start_ns()
