@@ -150,13 +150,12 @@ def test_drafts_that_break_a_grammar_are_flagged(served, constraint):
     choice = {"type": "function", "function": {"name": "answer"}}
     given = {"schema": {"json_schema": SCHEMA}, "tools": {"tools": (tool,), "tool_choice": choice}}
     prompt = Prompt(turns=(served.prompts[0],), **given[constraint])
-    # Under the interpreter, a step with a grammar takes seconds.
-    tokens = 5 if served.setup.runner == "V2" else 16
+    # Under the interpreter, a step with a grammar takes seconds. A tool call needs the
+    # longer answer, since it may open with the parser's own tag.
+    tokens = 5 if served.setup.runner == "V2" and constraint == "schema" else 16
     trace = record(served.endpoint, [prompt], "probs", max_tokens=tokens)
     assert_faithful(trace, served.setup.has_request_metrics)
-    answer = b"".join(map(trace.token_bytes.get, outputs_of(trace)[0]))
-    # Some releases open a call with the parser's own tag, which is longer than five tokens.
-    assert b"{" in answer or (constraint == "tools" and answer.startswith(b"<tool_"))
+    assert b"{" in b"".join(map(trace.token_bytes.get, outputs_of(trace)[0]))
     flagged = [r for r in trace.rounds_of(0) if r["invalid_from"] is not None]
     assert flagged
     for round_ in flagged:
