@@ -13,6 +13,7 @@ from specviz.metrics.counts import is_counted
 from specviz.metrics.summary import counts_of
 from specviz.prompts import Prompt, Sampling
 from specviz.trace.checks import inconsistencies
+from specviz.trace.journal import read_events
 from specviz.trace.model import Trace
 from tests.vllm_envs import CACHE, vllm_env
 
@@ -87,6 +88,15 @@ def record(endpoint, prompts, level="tokens", concurrency=1, cold=False, extra=N
     recording.send(as_prompts(prompts), Sampling(**sampling), level, concurrency, extra)
     assert not recording.refusals
     return Trace.from_rows(recording.rows())
+
+
+def steps_in(folder):
+    """The steps written so far to the journals in a folder."""
+    count = 0
+    for path in folder.glob("*.journal"):
+        with path.open("rb") as file:
+            count += sum(event["kind"] == "step" for event in read_events(file, path.name))
+    return count
 
 
 def requests_of(trace):

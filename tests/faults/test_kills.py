@@ -15,7 +15,7 @@ from specviz.engine import installation
 from specviz.engine.launch import LaunchedEngine
 from specviz.engine.spec import make_spec
 from specviz.library import saved_runs
-from specviz.trace.journal import read_events
+from tests.engines import steps_in
 from tests.faults.conftest import wait_for
 from tests.faults.faulty_server import FAULT_ROUND
 
@@ -51,14 +51,6 @@ def rounds_in(path):
     assert not trace.header.finished
     assert trace.rounds["position"].tolist() == list(range(0, 2 * len(trace.rounds), 2))
     return len(trace.rounds)
-
-
-def steps_in(folder):
-    count = 0
-    for path in folder.glob("*.journal"):
-        with path.open("rb") as file:
-            count += sum(event["kind"] == "step" for event in read_events(file, path.name))
-    return count
 
 
 @contextmanager

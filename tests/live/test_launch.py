@@ -17,8 +17,7 @@ from specviz.engine import installation
 from specviz.engine.launch import LaunchedEngine
 from specviz.engine.spec import make_spec
 from specviz.errors import EngineError, InputError
-from specviz.trace.journal import read_events
-from tests.engines import QUICK_ENV, assert_rounds_rebuild_output
+from tests.engines import QUICK_ENV, assert_rounds_rebuild_output, steps_in
 from tests.prepare import SMALL
 from tests.vllm_envs import NEWEST, vllm_env
 
@@ -64,14 +63,10 @@ def test_a_killed_recorder_on_another_interpreter_leaves_its_rounds_and_no_engin
     command += ["--prompt", "1, 2, 3,", "--max-tokens", "1500", "-o", out]
     env = os.environ | QUICK_ENV | other.env | {installation.PYTHON_VARIABLE: other.python}
     with subprocess.Popen(command, env=env, cwd=tmp_path, stderr=subprocess.PIPE) as recorder:
-        journal = tmp_path / "run.specviz.journal"
 
         def steps():
             assert recorder.poll() is None, recorder.stderr.read()
-            if not journal.exists():
-                return 0
-            with journal.open("rb") as file:
-                return sum(event["kind"] == "step" for event in read_events(file, journal.name))
+            return steps_in(tmp_path)
 
         wait_for(lambda: steps() > 3)
         engine = psutil.Process(recorder.pid).children(recursive=True)
